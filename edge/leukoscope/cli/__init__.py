@@ -1,0 +1,1 @@
+"""The `leukoscope` command: one module for each subcommand."""

@@ -1,0 +1,1 @@
+"""Camera, stage and light: the protocols and one module for each driver."""

@@ -1,0 +1,76 @@
+"""All that scan code may know about an instrument, real or simulated."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from leukoscope.vision.image import Image
+
+
+class Position(NamedTuple):
+    """Where the motors are, backlash not accounted for. Z grows towards the slide."""
+
+    x_um: float
+    y_um: float
+    z_um: float
+
+
+class Limits(NamedTuple):
+    """The box that the stage may move in."""
+
+    low: Position
+    high: Position
+
+
+class Camera(Protocol):
+    """A colour camera with locked exposure and white balance."""
+
+    def capture(self) -> Image:
+        """Return a BGR frame whose exposure began after this call, or raise HardwareError in time."""
+
+    def close(self) -> None:
+        """Release the camera."""
+
+
+class Stage(Protocol):
+    """A motorised XYZ stage. Moves run in the background, so that a field is analysed meanwhile."""
+
+    def position(self) -> Position:
+        """The position now, during a move too."""
+
+    def begin_move(self, waypoints: Sequence[Position]) -> None:
+        """Start through the waypoints in order and return at once. The stage must be at rest."""
+
+    def is_moving(self) -> bool:
+        """Whether the last move is still under way."""
+
+    def wait(self) -> None:
+        """Block until the stage is at rest. Raise MoveCancelledError or HardwareError if it did not arrive."""
+
+    def stop(self) -> None:
+        """Halt within 200 ms and keep the position. Any thread may call this, at any time."""
+
+    def release(self) -> None:
+        """Let the motors cool until the next move."""
+
+    def close(self) -> None:
+        """Stop, and release the hardware."""
+
+
+class Light(Protocol):
+    """The lamp."""
+
+    def set_brightness(self, fraction: float) -> None:
+        """0 is off and 1 is full."""
+
+    def close(self) -> None:
+        """Switch off, and release the hardware."""
+
+
+class Clock(Protocol):
+    """Instrument time: real on a device, virtual in the simulator."""
+
+    def now_s(self) -> float:
+        """Seconds from an arbitrary start; never runs backwards."""
+
+    def sleep(self, seconds: float) -> None:
+        """Let that much time pass."""

@@ -1,0 +1,1 @@
+"""The model file, its inference and the shipped model."""

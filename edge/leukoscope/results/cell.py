@@ -1,0 +1,41 @@
+"""One found and classified cell."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from leukoscope.vision.image import Image
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A cell, where it lies in its field, and what the model made of it."""
+
+    field: str | int
+    """The image's path for saved fields; the field's number in a scan."""
+    x_px: float
+    y_px: float
+    label: str
+    """What is counted: `best_label`, or `unidentified` where the model is in doubt."""
+    best_label: str
+    confidence: float
+    runner_up: str
+    readable: bool = True
+    """False where stain or focus lies outside what the model can read."""
+    radius_px: float = 0.0
+    cut: bool = False
+    """True where the frame's edge may hide part of the cell."""
+    patch: Image | None = dataclasses.field(default=None, repr=False, compare=False)
+    """The white-balanced surroundings, at the size and scale set in `vision.patch`."""
+
+    def to_json(self) -> dict[str, Any]:
+        """The cell's entry in a result document."""
+        return {
+            "field": self.field,
+            "x_px": round(self.x_px, 1),
+            "y_px": round(self.y_px, 1),
+            "label": self.label,
+            "best_label": self.best_label,
+            "confidence": round(self.confidence, 4),
+            "runner_up": self.runner_up,
+        }

@@ -1,0 +1,1 @@
+"""Scanning a smear: track, focus, de-duplication and the loop that joins them."""

@@ -1,0 +1,1 @@
+"""The device as a service: MQTT, systemd and the review page."""

@@ -1,0 +1,1 @@
+"""A seeded virtual microscope behind the hardware protocols."""

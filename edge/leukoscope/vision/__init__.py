@@ -1,0 +1,1 @@
+"""Pure functions of images, shared by the trainer and the device."""

@@ -1,0 +1,1 @@
+"""The `leukoscope-train` command: one module for each subcommand."""
