@@ -1,0 +1,1 @@
+"""The rig file: typed TOML with units in its names."""
