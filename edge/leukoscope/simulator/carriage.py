@@ -1,0 +1,41 @@
+"""The mechanics between the motors and the slide."""
+
+import threading
+
+import numpy as np
+
+from leukoscope.hardware.protocols import Position
+from leukoscope.simulator.faults import Fault
+
+
+class Carriage:
+    """Follows the motors through their backlash. After a move in +, the slide is where the motors say."""
+
+    def __init__(self, backlash: Position, faults: set[Fault], rng: np.random.Generator) -> None:
+        self._backlash = np.array(backlash)
+        self._faults = faults
+        self._lock = threading.Lock()
+        self._counted = np.zeros(3)
+        self._shafts = np.zeros(3)
+        self._slide = self._backlash * rng.random(3)
+        self.highest_z_um = 0.0
+
+    def drive(self, motors: Position) -> None:
+        """Say where the motors now are. Call this at least at each reversal and at the end of each move."""
+        turning = [Fault.STALLED_MOTOR not in self._faults] * 2 + [Fault.STALLED_FOCUS not in self._faults]
+        with self._lock:
+            self._shafts += (np.array(motors) - self._counted) * turning
+            self._counted = np.array(motors, float)
+            self._slide = np.clip(self._slide, self._shafts, self._shafts + self._backlash)
+            self.highest_z_um = max(self.highest_z_um, motors.z_um)
+
+    def lose_steps(self, x_um: float, y_um: float) -> None:
+        """Leave the slide this far behind where the motors believe it is."""
+        with self._lock:
+            self._shafts -= (x_um, y_um, 0)
+            self._slide -= (x_um, y_um, 0)
+
+    def position(self) -> Position:
+        """Where the slide really is, from the motors' zero."""
+        with self._lock:
+            return Position(*self._slide.tolist())

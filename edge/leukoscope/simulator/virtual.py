@@ -1,0 +1,169 @@
+"""The virtual microscope: a camera, a stage and a lamp around one smear."""
+
+import math
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from leukoscope.errors import HardwareError
+from leukoscope.hardware.protocols import Clock, Limits, Position
+from leukoscope.scan.microscope import Geometry, Microscope
+from leukoscope.simulator import optics
+from leukoscope.simulator.carriage import Carriage
+from leukoscope.simulator.clock import VirtualClock
+from leukoscope.simulator.faults import Fault
+from leukoscope.simulator.rigs import LEADSCREW, Rig
+from leukoscope.simulator.scene import View, paint
+from leukoscope.simulator.smear import Smear
+from leukoscope.simulator.stage import VirtualStage
+from leukoscope.vision.image import Image
+from leukoscope.vision.patch import WHITE
+
+Start = Literal["monolayer", "thick", "feathered"]
+
+_START_X_UM = {"monolayer": (-1500, 1000), "thick": (-5200, -3600), "feathered": (3200, 4200)}
+_RIPPLE_WAVELENGTH_UM = 1000
+_Z_TRAVEL_UM = 1000
+_Z_HEADROOM_UM = 80
+_CAPTURE_DEADLINE_S = 2.0
+_SHAKE_UM = 3.0
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """The truth about one frame."""
+
+    captured_s: float
+    view: View
+    defocus_um: float
+
+
+class VirtualLight:
+    """A lamp that starts at full brightness."""
+
+    brightness = 1.0
+
+    def set_brightness(self, fraction: float) -> None:
+        """Dim or brighten."""
+        self.brightness = fraction
+
+    def close(self) -> None:
+        """Switch off."""
+        self.brightness = 0.0
+
+
+class VirtualCamera:
+    """A sensor that runs freely, so a fresh frame costs the rest of the stale one and a whole one more."""
+
+    exposure = 1.0
+    colour_gains = (1.0, 1.0, 1.0)
+
+    def __init__(self, expose: Callable[[float], Image], rig: Rig, clock: Clock, faults: set[Fault]) -> None:
+        self._expose, self._clock, self._faults = expose, clock, faults
+        self._period_s = 1 / rig.frames_per_s
+
+    def capture(self) -> Image:
+        """Wait for the next frame to begin, and expose it."""
+        if Fault.HUNG_CAMERA in self._faults:
+            self._clock.sleep(_CAPTURE_DEADLINE_S)
+            raise HardwareError(f"the simulated camera gave no frame within {_CAPTURE_DEADLINE_S:g} s")
+        self._clock.sleep(-self._clock.now_s() % self._period_s)
+        return self._expose(self._period_s)
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+
+class VirtualMicroscope:
+    """Holds the truth. Scan code gets only `for_scan()`, which shows it the protocols."""
+
+    def __init__(
+        self,
+        rig: Rig = LEADSCREW,
+        smear: Smear | None = None,
+        seed: int = 0,
+        clock: Clock | None = None,
+        start: Start = "monolayer",
+    ) -> None:
+        self._rng = rng = np.random.default_rng([seed, 1])
+        self.rig, self.smear = rig, smear or Smear(seed)
+        self.clock = clock or VirtualClock()
+        self.faults: set[Fault] = set()
+        self.exposures: list[Exposure] = []
+        self.carriage = Carriage(rig.backlash, self.faults, rng)
+        self.stage = VirtualStage(rig, self.carriage, self.clock, self.faults)
+        self.camera = VirtualCamera(self._expose, rig, self.clock, self.faults)
+        self.light = VirtualLight()
+        (a, b), (c, d) = (rig.turn * rig.um_per_px).tolist()
+        self.geometry = Geometry(((a, b), (c, d)), rig.backlash, rig.settle_s)
+
+        self._tilt_angle, self._ripple_angle, self._ripple_phase = rng.uniform(0, 2 * np.pi, 3).tolist()
+        x, y = rng.uniform(*_START_X_UM[start]), rng.uniform(-1000, 1000)
+        slack = self.carriage.position()
+        focus_z = self._focus_z_um(x + slack.x_um, y + slack.y_um)
+        self._zero = Position(x, y, focus_z - slack.z_um + rig.start_defocus_um * rng.uniform(-1, 1))
+        reach, top = rig.travel_um / 2, _Z_HEADROOM_UM - self._zero.z_um
+        self.limits = Limits(
+            Position(-reach - x, -reach - y, top - _Z_TRAVEL_UM), Position(reach - x, reach - y, top)
+        )
+        self._scene: tuple[tuple[float, float], Image] | None = None
+
+    def for_scan(self) -> Microscope:
+        """The microscope as a scan sees it, with its true geometry and frames uncorrected."""
+        return Microscope(self.camera, self.stage, self.clock, self.limits, self.geometry)
+
+    def view(self) -> View:
+        """Where on the slide the camera is looking."""
+        x, y, _ = self._slide_position()
+        return View((x, y), self.rig.size_px, self.rig.um_per_px, self.rig.turn)
+
+    def defocus_um(self) -> float:
+        """How far Z is beyond focus. A field is flat: all of it is as sharp as its centre."""
+        x, y, z = self._slide_position()
+        return z - self._focus_z_um(x, y)
+
+    def render(self) -> Image:
+        """The frame at this instant. It takes no instrument time."""
+        with self.clock.paused() if isinstance(self.clock, VirtualClock) else nullcontext():
+            rig = self.rig
+            image = optics.defocus(self._in_focus(), self.defocus_um(), rig.um_per_px, rig.depth_of_field_um)
+            if self.stage.is_shaking():
+                image = cv2.blur(image, (math.ceil(_SHAKE_UM / rig.um_per_px),) * 2)
+            image = optics.shade(image, rig.vignetting, rig.edge_fading, rig.colour_cast)
+            light = 0.0 if Fault.LAMP_OFF in self.faults else self.light.brightness
+            gains = light * self.camera.exposure * np.array(self.camera.colour_gains)
+            if (gains != 1).any():
+                image = cv2.transform(image, np.diag(gains))
+            return optics.add_noise(image, rig.noise, self._rng)
+
+    def _expose(self, seconds: float) -> Image:
+        ends_s = self.clock.now_s() + seconds
+        view, defocus_um, frame = self.view(), self.defocus_um(), self.render()
+        self.clock.sleep(max(ends_s - self.clock.now_s(), 0.0))
+        self.exposures.append(Exposure(self.clock.now_s(), view, defocus_um))
+        return frame
+
+    def _slide_position(self) -> Position:
+        self.stage.position()  # brings the carriage up to date
+        return Position(*(a + b for a, b in zip(self._zero, self.carriage.position(), strict=True)))
+
+    def _focus_z_um(self, x_um: float, y_um: float) -> float:
+        def along(angle: float) -> float:
+            return x_um * math.cos(angle) + y_um * math.sin(angle)
+
+        tilt = self.rig.tilt_um_per_mm * along(self._tilt_angle) / 1000
+        wave = 2 * math.pi * along(self._ripple_angle) / _RIPPLE_WAVELENGTH_UM + self._ripple_phase
+        dome = (x_um**2 + y_um**2) / (2 * self.rig.dome_radius_um)
+        return tilt + self.rig.ripple_um * math.sin(wave) - dome
+
+    def _in_focus(self) -> Image:
+        if Fault.NO_SLIDE in self.faults:
+            return np.full((*self.rig.size_px[::-1], 3), WHITE, np.uint8)
+        view, scene = self.view(), self._scene
+        if scene is None or scene[0] != view.centre_um:
+            scene = self._scene = view.centre_um, paint(self.smear, view)
+        return scene[1]
