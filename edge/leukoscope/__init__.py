@@ -2,7 +2,11 @@
 
 import os
 
-# onnxruntime reads this once, as it is imported. Every route to it passes through this package.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
 __version__ = "0.1.0"
+
+MAX_IMAGE_PIXELS = 200_000_000
+
+# These libraries read their settings once, as they are imported. Every route to them passes through here.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_IMAGE_PIXELS))
+os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")

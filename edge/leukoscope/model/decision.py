@@ -1,0 +1,80 @@
+"""From the SVM's margins to probabilities, and from probabilities to a label that may be counted."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from leukoscope.classes import NOT_COUNTED, UNIDENTIFIED
+from leukoscope.vision.image import Floats
+
+SURE = 0.75
+"""Below this confidence a cell is left for a person to identify."""
+
+# How much likelier each class is in blood than in a training set with equal classes: about the square root
+# of the true odds, so that it settles close calls and no more.
+_BLOOD_PRIOR = {
+    "neutrophil": 1.0,
+    "lymphocyte": 0.75,
+    "monocyte": 0.4,
+    "eosinophil": 0.25,
+    "basophil": 0.1,
+    "immature_granulocyte": 0.1,
+    "blast": 0.1,
+    "smudge": 0.1,
+    "erythroblast": 0.1,
+    "platelet": 0.15,
+}
+_USUAL_PRIOR = 0.3
+_NEVER_HIDDEN = ("blast", "immature_granulocyte")
+
+
+class Call(NamedTuple):
+    """A model's answer for one cell."""
+
+    label: str
+    """`best_label`, or `unidentified` where the model is in doubt."""
+    best_label: str
+    confidence: float
+    runner_up: str
+    readable: bool
+
+
+@cache
+def _pairs(classes: int) -> tuple[Floats, ...]:
+    return np.triu_indices(classes, 1)
+
+
+def couple(margins: Floats, classes: int, sharpness: float) -> Floats:
+    """Class probabilities from one-against-one margins, by the rule of Price et al. (1995).
+
+    Margins come in libsvm's order of pairs along the last axis, positive for the first class of each pair.
+    """
+    first, second = _pairs(classes)
+    log_odds = np.clip(sharpness * margins.astype(np.float64), -40, 40)
+    odds_against = np.zeros((*margins.shape[:-1], classes, classes))
+    odds_against[..., first, second] = np.exp(-log_odds)
+    odds_against[..., second, first] = np.exp(log_odds)
+    likelihood = 1 / (1 + odds_against.sum(axis=-1))
+    probabilities: Floats = likelihood / likelihood.sum(axis=-1, keepdims=True)
+    return probabilities
+
+
+def decide(probabilities: Floats, classes: Sequence[str], *, readable: bool, from_smear: bool) -> Call:
+    """Name one cell. `from_smear` says that it was met on a slide, where some classes are far commoner."""
+    unweighted_best = classes[int(probabilities.argmax())]
+    if from_smear:
+        probabilities = probabilities * [_BLOOD_PRIOR.get(label, _USUAL_PRIOR) for label in classes]
+        probabilities = probabilities / probabilities.sum()
+    best, second = np.argsort(-probabilities)[:2]
+    best_label, confidence = classes[best], float(probabilities[best])
+    if best_label in NOT_COUNTED:
+        # Platelet or dirt, it is not counted; and a blank needs no stain or focus to be read as one.
+        sure = sum(p for p, label in zip(probabilities, classes, strict=True) if label in NOT_COUNTED) >= SURE
+    else:
+        sure = readable and confidence >= SURE
+    hidden = unweighted_best in _NEVER_HIDDEN and best_label not in _NEVER_HIDDEN
+    return Call(
+        best_label if sure and not hidden else UNIDENTIFIED, best_label, confidence, classes[second], readable
+    )

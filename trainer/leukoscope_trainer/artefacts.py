@@ -1,0 +1,145 @@
+"""Patches that hold no cell, from which a model learns the `artefact` class."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from leukoscope.classes import ARTEFACT
+from leukoscope.errors import InputError
+from leukoscope.images import image_paths, read_colour_image
+from leukoscope.vision.image import Floats, Image
+from leukoscope.vision.locate import locate_cells
+from leukoscope.vision.patch import PATCH_PX, PATCH_UM, WHITE, cut_patch, white_balance
+from leukoscope.vision.scale import estimate_um_per_px
+
+_EMPTY_PATCHES = 250
+_SIZE = (PATCH_PX, PATCH_PX)
+_CENTRE = PATCH_PX // 2
+
+
+def empty_patches(folder: Path, rng: np.random.Generator) -> list[Image]:
+    """Patches from fields that hold no white cell: some at random, and all that the locator takes for cells."""
+    patches = []
+    paths = image_paths([folder])
+    for path in paths:
+        field = read_colour_image(path)
+        if (um_per_px := estimate_um_per_px(field)) is None:
+            raise InputError(f"{path}: too few free red cells to tell the scale")
+        size = np.array(field.shape[1::-1])
+        margin = np.minimum(PATCH_UM / 2 / um_per_px, size / 2)
+        places = [*rng.uniform(margin, size - margin, (1 + _EMPTY_PATCHES // len(paths), 2))]
+        places += [np.array(location[:2]) for location in locate_cells(field, um_per_px)]
+        patches += [cut_patch(field, x_px, y_px, um_per_px) for x_px, y_px in places]
+    return patches
+
+
+def artefacts(
+    cells: Sequence[Image], empty: Sequence[Image], rng: np.random.Generator
+) -> list[tuple[str, Image]]:
+    """About one labelled artefact for each nine cells."""
+    count = max(10, len(cells) // 36)
+    # Red cells from the training microscopes too, or the model would learn that a foreign stain is an artefact.
+    backgrounds = [_corner(cells[index]) for index in rng.integers(len(cells), size=count)]
+    backgrounds += [empty[index] for index in rng.permutation(len(empty))[:count]]
+    return [(ARTEFACT, patch) for patch in backgrounds + drawn_artefacts(2 * count, backgrounds, rng)]
+
+
+def _corner(patch: Image) -> Image:
+    """A patch centred on this one's corner, by mirroring, which leaves its cell outside the crop."""
+    return cv2.copyMakeBorder(patch[:_CENTRE, :_CENTRE], _CENTRE, 0, _CENTRE, 0, cv2.BORDER_REFLECT)
+
+
+def drawn_artefacts(count: int, backgrounds: Sequence[Image], rng: np.random.Generator) -> list[Image]:
+    """Dirt, fibres, pointers and bubbles laid over the backgrounds, and pictures that are no smear at all."""
+    marks: list[Callable[[np.random.Generator], Floats]] = [
+        _dirt,
+        _dirt,
+        _precipitate,
+        _precipitate,
+        _fibre,
+        _bubble,
+        _shadow,
+    ]
+    strangers = [_blank, _noise, _scene, _scene]
+    patches = []
+    for _ in range(count):
+        if rng.random() < 0.3:
+            patches.append(white_balance(strangers[rng.integers(len(strangers))](rng)))
+            continue
+        background = backgrounds[rng.integers(len(backgrounds))] if backgrounds else _blank(rng)
+        mark = marks[rng.integers(len(marks))]
+        cover = cv2.GaussianBlur(mark(rng).astype(np.float32), (0, 0), rng.uniform(0.5, 2.5))
+        # Only precipitate is violet: a solid violet blob would teach the model to discard blurred lymphocytes.
+        tint = np.array([0.35, 1.0, 0.65] if mark is _precipitate else [1.0, 0.9, 0.85])
+        density = rng.uniform(0.6, 2.8) * tint * np.exp(rng.normal(0, 0.12, 3))
+        patches.append((background * np.exp(-cover[..., None] * density)).astype(np.uint8))
+    return patches
+
+
+def _clouds(rng: np.random.Generator, cells: int, channels: int = 1) -> Floats:
+    coarse = rng.standard_normal((cells, cells, channels), np.float32)
+    return cv2.resize(coarse, _SIZE, interpolation=cv2.INTER_CUBIC)
+
+
+def _distance_px() -> Floats:
+    distance: Floats = np.hypot(*(np.indices(_SIZE) - _CENTRE))
+    return distance
+
+
+def _dirt(rng: np.random.Generator) -> Floats:
+    ragged = _distance_px() / rng.uniform(8, 40) + 0.3 * _clouds(rng, 9) + 0.15 * _clouds(rng, 30)
+    cover: Floats = (ragged < 1) * np.clip(1 + 0.2 * _clouds(rng, 25), 0, None)
+    return cover
+
+
+def _precipitate(rng: np.random.Generator) -> Floats:
+    cover = np.zeros(_SIZE, np.uint8)
+    for x, y in rng.normal(_CENTRE, rng.uniform(10, 35, 2), (rng.integers(6, 50), 2)):
+        cv2.circle(cover, (int(x), int(y)), int(rng.integers(1, 6)), 1, -1)
+    return cover
+
+
+def _fibre(rng: np.random.Generator) -> Floats:
+    """A hair or, when thick and straight, an eyepiece's pointer."""
+    heading = rng.uniform(0, 2 * np.pi) + np.cumsum(rng.normal(0, rng.choice((0, 0.2)), 24))
+    points = np.cumsum(10 * np.column_stack([np.cos(heading), np.sin(heading)]), axis=0)
+    points += _CENTRE - points[rng.integers(12)]
+    cover = np.zeros(_SIZE, np.uint8)
+    cv2.polylines(cover, [points.astype(np.int32)], False, 1, int(rng.integers(2, 28)))
+    return cover
+
+
+def _bubble(rng: np.random.Generator) -> Floats:
+    cover: Floats = np.abs(_distance_px() - rng.uniform(12, 55)) < rng.uniform(2, 9)
+    return cover
+
+
+def _shadow(rng: np.random.Generator) -> Floats:
+    """The rim of an eyepiece's field."""
+    cover: Floats = np.indices(_SIZE)[0] > rng.uniform(50, 110)
+    return cover
+
+
+def _blank(rng: np.random.Generator) -> Image:
+    return np.clip(WHITE + rng.uniform(0, 5) * _clouds(rng, int(rng.integers(2, 90)), 3), 0, 255).astype(
+        np.uint8
+    )
+
+
+def _noise(rng: np.random.Generator) -> Image:
+    grain = _clouds(rng, int(np.exp(rng.uniform(1.5, np.log(PATCH_PX)))), 3) @ rng.normal(0, 0.6, (3, 3))
+    return np.asarray(np.clip(128 + rng.uniform(20, 80) * grain, 0, 255), np.uint8)
+
+
+def _scene(rng: np.random.Generator) -> Image:
+    """Overlapping shaded shapes of all sizes, which have the statistics of a photograph."""
+    scene = np.zeros((*_SIZE, 3), np.uint8)
+    palette = rng.uniform(0, 255, (4, 1)) + rng.normal(0, rng.uniform(5, 60), (4, 3))
+    for size in sorted(np.exp(rng.uniform(1, 5.5, rng.integers(15, 120))), reverse=True):
+        corners = rng.uniform(0, PATCH_PX, 2) + rng.normal(0, size, (rng.integers(3, 7), 2))
+        colour = palette[rng.integers(4)] + rng.normal(0, 20)
+        cv2.fillPoly(scene, [corners.astype(np.int32)], np.clip(colour, 0, 255).tolist(), cv2.LINE_AA)
+    shading = 18 * _clouds(rng, 5) + rng.uniform(0, 14) * _clouds(rng, 60)
+    return np.asarray(np.clip(scene + shading[..., None], 0, 255), np.uint8)

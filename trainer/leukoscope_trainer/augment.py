@@ -1,0 +1,128 @@
+"""Showing a training cell as another laboratory's stain, optics and camera might."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from leukoscope.vision.image import Floats, Image
+from leukoscope.vision.patch import CROP_PX, PATCH_PX, PATCH_UM_PER_PX, WHITE
+
+_LEVELS = np.arange(256, dtype=np.float32)
+_DENSITY = -np.log(np.maximum(_LEVELS, 1) / WHITE)
+# Optical densities near bare glass, red cells, cytoplasm, pale chromatin and dense chromatin.
+_KNOTS = np.array([-0.1, 0.0, 0.3, 0.7, 1.3, 2.2, 5.6])
+_RADIUS_UM = PATCH_UM_PER_PX * np.hypot(*(np.indices((CROP_PX, CROP_PX), np.float32) - (CROP_PX - 1) / 2))
+
+
+def augment(patch: Image, rng: np.random.Generator, surroundings: Sequence[Image] = ()) -> Image:
+    """A random crop of the patch. `surroundings` are patches with no white cell, to lay around this one."""
+    # A share of gentle copies keeps the model sharp on good images.
+    strength = rng.uniform(0, 0.3) if rng.random() < 0.35 else rng.uniform(0.6, 1.15)
+    crop = _pose(patch, rng, strength)
+    if len(surroundings) and rng.random() < 0.3 * strength:
+        crop = _surround(crop, _pose(surroundings[rng.integers(len(surroundings))], rng, strength), rng)
+    crop = _camera(_optics(_stain(crop, rng, strength), rng, strength), rng, strength)
+    return _cut(crop, rng) if rng.random() < 0.25 * strength else crop
+
+
+def _pose(patch: Image, rng: np.random.Generator, strength: float) -> Image:
+    """Turn, mirror, shift and scale. Cells spread more on some smears, and scales are often estimates."""
+    turn = rng.uniform(0, 2 * np.pi)
+    zoom = np.exp(rng.triangular(-0.3, 0.0, 0.33) * strength + rng.normal(0, 0.04 * strength, 2))
+    zoom[0] *= rng.choice((-1, 1))
+    linear = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]) * zoom
+    shift_px = rng.normal(0, (0.6 + 0.6 * strength) / PATCH_UM_PER_PX, 2)
+    offset = (CROP_PX - 1) / 2 + shift_px - linear @ np.full(2, (PATCH_PX - 1) / 2)
+    return cv2.warpAffine(
+        patch,
+        np.column_stack([linear, offset]),
+        (CROP_PX, CROP_PX),
+        flags=cv2.INTER_CUBIC if rng.random() < 0.5 else cv2.INTER_LINEAR,
+        borderMode=cv2.BORDER_CONSTANT,
+        borderValue=(WHITE,) * 3,
+    )
+
+
+def _purple(crop: Image) -> Floats:
+    """From 0 on glass and red cells to 1 on what took the basic dye."""
+    blue, green, _ = cv2.split(cv2.blur(crop, (3, 3)))
+    excess: Floats = np.clip((cv2.subtract(blue, green).astype(np.float32) - 22) / 22, 0, 1)
+    return excess
+
+
+def _blend(inside: Image, outside: Image, weight: Floats) -> Image:
+    return cv2.blendLinear(inside, outside, weight, 1 - weight)
+
+
+def _surround(crop: Image, other: Image, rng: np.random.Generator) -> Image:
+    """Swap the red cells around the white one, so that they cannot give its source away."""
+    stained = _RADIUS_UM[(_purple(crop) > 0.9) & (_RADIUS_UM < 11)]
+    radius_um = max(7.0, float(np.percentile(stained, 95)) + 2.5) if len(stained) else 7.0
+    if rng.random() < 0.4:
+        other = cv2.multiply(other, cv2.flip(other, -1), scale=1 / WHITE)  # a thicker smear
+    return _blend(crop, other, np.clip(radius_um + 1 - _RADIUS_UM, 0, 1).astype(np.float32))
+
+
+def _stain(crop: Image, rng: np.random.Generator, strength: float) -> Image:
+    """Vary the two dyes apart, then the hue and saturation of the whole."""
+    shared = rng.normal(0, 0.1, 3) + rng.normal(-0.15, 0.25)
+    # How much blue the basic dye lets through differs most: from none, to all of it under a cold lamp.
+    basic_gain = shared + rng.normal(-0.1, (0.25, 0.1, 0.18)) + (0.3 - rng.exponential(0.9), 0, 0)
+    acid_gain = shared + rng.normal((0.1, 0, -0.25), (0.22, 0.1, 0.45)) + rng.normal(0.05, 0.25)
+    smooth = cv2.medianBlur(crop, 5) if rng.random() < 0.2 * strength else crop  # a camera's denoising
+    basic, acid = _recolour(smooth, rng, strength, basic_gain), _recolour(crop, rng, strength, acid_gain)
+    crop = _blend(basic, acid, _purple(crop))
+    grey = np.full((3, 3), 1 / 3)
+    spin = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
+    hue = rng.normal(0, 0.17 * strength)
+    saturation = np.exp(rng.normal(0, 0.28 * strength))
+    mix = grey + saturation * (np.cos(hue) * (np.eye(3) - grey) + np.sin(hue) * spin)
+    gain = np.exp(strength * (rng.normal(0, 0.025) + rng.normal(0, 0.015, (3, 1))))
+    return cv2.transform(crop, gain * mix)
+
+
+def _recolour(crop: Image, rng: np.random.Generator, strength: float, log_gain: Floats) -> Image:
+    """Bend each channel's optical density. Flattening the dark end is what glare does to chromatin."""
+    bend = rng.normal(0, 0.15, (6, 1)) + rng.normal(0, 0.1, (6, 3))
+    bend[3:] -= rng.exponential(0.5)
+    slopes = np.exp(strength * (log_gain + bend))
+    heights = np.vstack([np.zeros(3), np.cumsum(np.diff(_KNOTS)[:, None] * slopes, axis=0)])
+    heights -= heights[1]
+    density = np.column_stack([np.interp(_DENSITY, _KNOTS, channel) for channel in heights.T])
+    return cv2.LUT(crop, np.clip(WHITE * np.exp(-density), 0, 255).astype(np.uint8)[None])
+
+
+def _optics(crop: Image, rng: np.random.Generator, strength: float) -> Image:
+    """Diffraction and defocus, then the sharpening that cameras apply."""
+    if rng.random() < 0.75 * strength:
+        crop = cv2.GaussianBlur(crop, (0, 0), rng.uniform(0.08, 0.5) * strength / PATCH_UM_PER_PX)
+    if rng.random() < 0.25 * strength:
+        amount = rng.uniform(0.3, 1.2)
+        soft = cv2.GaussianBlur(crop, (0, 0), rng.uniform(1, 3))
+        crop = cv2.addWeighted(crop, 1 + amount, soft, -amount, 0)
+    return crop
+
+
+def _camera(crop: Image, rng: np.random.Generator, strength: float) -> Image:
+    """Coarse pixels, noise and JPEG."""
+    if rng.random() < 0.15 * strength:
+        side = int(CROP_PX * rng.uniform(0.35, 0.8))
+        small = cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA)
+        crop = cv2.resize(small, (CROP_PX, CROP_PX), interpolation=cv2.INTER_CUBIC)
+    if rng.random() < 0.4 * strength:
+        noise = rng.integers(0, 256, crop.shape, np.uint8)
+        spread = rng.uniform(0.01, 0.09)
+        crop = cv2.addWeighted(crop, 1, noise, spread, -127.5 * spread)
+    if rng.random() < 0.3 * strength:
+        jpeg = cv2.imencode(".jpg", crop, (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 95))))[1]
+        crop = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
+    return crop
+
+
+def _cut(crop: Image, rng: np.random.Generator) -> Image:
+    """Blank one side, as `cut_patch` does at a frame's edge."""
+    crop = crop.copy()
+    edge_px = int(CROP_PX / 2 + rng.uniform(1.8, 10) / PATCH_UM_PER_PX)
+    np.rot90(crop, int(rng.integers(4)))[edge_px:] = WHITE
+    return crop

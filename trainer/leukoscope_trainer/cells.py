@@ -1,0 +1,104 @@
+"""Labelled cells in memory, and the part of them that is held out."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leukoscope.analysis import single_cell_patch
+from leukoscope.cli.progress import progress
+from leukoscope.errors import InputError
+from leukoscope.images import read_colour_image
+from leukoscope.parallel import each
+from leukoscope.vision.image import Image
+from leukoscope_trainer.dataset import Sample
+
+Labels = NDArray[np.str_]
+Mask = NDArray[np.bool_]
+
+FEWEST_PER_CLASS = 5
+MADE = ""
+"""The group of cells that we made ourselves. They are trained on, and never held out or scored."""
+_FEWEST_HELD_OUT = 100
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Patches with their labels and groups, and patches of empty smear for augmentation."""
+
+    patches: Sequence[Image]
+    labels: Labels
+    groups: Labels
+    surroundings: Sequence[Image] = ()
+
+    def where(self, chosen: Mask) -> "Cells":
+        """The chosen cells."""
+        patches = [self.patches[index] for index in np.flatnonzero(chosen)]
+        return Cells(patches, self.labels[chosen], self.groups[chosen], self.surroundings)
+
+    def with_made(self, made: Iterable[tuple[str, Image]]) -> "Cells":
+        """These cells and some (label, patch) pairs of our own making."""
+        labels, patches = zip(*made, strict=True)
+        return Cells(
+            [*self.patches, *patches],
+            np.append(self.labels, labels),
+            np.append(self.groups, [MADE] * len(labels)),
+            self.surroundings,
+        )
+
+
+def load_cells(samples: Sequence[Sample], um_per_px: float | None = None) -> tuple[Cells, list[InputError]]:
+    """The cells that can be read, and an error for each that cannot."""
+
+    def load(sample: Sample) -> Image:
+        return single_cell_patch(read_colour_image(sample.path), sample.um_per_px or um_per_px)[0]
+
+    patches, labels, groups, errors = [], [], [], []
+    for sample, patch in zip(samples, progress(each(load, samples), "reading", len(samples)), strict=True):
+        if isinstance(patch, InputError):
+            errors.append(patch)
+            continue
+        patches.append(patch)
+        labels.append(sample.label)
+        groups.append(sample.group or sample.path.name)
+    return Cells(patches, np.array(labels, str), np.array(groups, str)), errors
+
+
+def require_enough(
+    labels: Labels, source: str, fewest_classes: int = 2, fewest: int = FEWEST_PER_CLASS
+) -> None:
+    """Raise InputError unless there is something to learn from."""
+    counts = Counter(labels.tolist())
+    if len(counts) < fewest_classes:
+        raise InputError(f"{source}: needs at least {fewest_classes} classes, and has {len(counts)}")
+    if scarce := [f"{label} has {count}" for label, count in counts.items() if count < fewest]:
+        raise InputError(f"{source}: each class needs at least {fewest} cells, but {', '.join(scarce)}")
+
+
+def held_out(cells: Cells) -> Mask:
+    """About a tenth of the groups, chosen by name alone, so that `embed` and `fit` hold out the same cells."""
+    real = cells.groups != MADE
+    chosen = _hold_groups(cells.labels, cells.groups, real)
+    # One patient a class leaves no group to spare.
+    return chosen if chosen.any() else _hold_groups(cells.labels, np.arange(len(real)).astype(str), real)
+
+
+def _hold_groups(labels: Labels, groups: Labels, real: Mask) -> Mask:
+    classes = np.unique(labels, return_inverse=True)[1]
+    spare = np.bincount(classes) // 2
+    members: dict[str, list[int]] = {}
+    for index in np.flatnonzero(real):
+        members.setdefault(str(groups[index]), []).append(int(index))
+    wanted = min(_FEWEST_HELD_OUT, int(real.sum()) // 3)
+    chosen: list[int] = []
+    for tenth, _, group in sorted((zlib.crc32(g.encode()) % 10, zlib.crc32(g.encode()), g) for g in members):
+        if tenth and len(chosen) >= wanted:
+            break
+        taken = np.bincount(classes[members[group]], minlength=len(spare))
+        if (taken <= spare).all():
+            spare -= taken
+            chosen += members[group]
+    return np.isin(np.arange(len(labels)), chosen)

@@ -1,0 +1,73 @@
+"""`leukoscope-train evaluate`: score a model on labelled cells."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from leukoscope.classes import UNIDENTIFIED
+from leukoscope.cli import options
+from leukoscope.cli.progress import progress
+from leukoscope.errors import InputError
+from leukoscope_trainer.cli import inputs
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    inputs.add_data(parser)
+    options.add_model(parser)
+    parser.add_argument(
+        "--plot", type=Path, metavar="FILE", help="save the confusion plot (.png, .svg or .pdf)"
+    )
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from leukoscope.model.classifier import load_model
+    from leukoscope.parallel import in_parallel
+    from leukoscope_trainer.cells import require_enough
+    from leukoscope_trainer.scores import scores
+
+    if args.plot and args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"{args.plot}: a plot's name must end in .png, .svg or .pdf")
+    model = load_model(args.model)
+    cells, status = inputs.read_cells(args)
+    require_enough(cells.labels, inputs.data_name(args), fewest_classes=1, fewest=1)
+    truth = cells.labels.tolist()
+    answers = in_parallel(lambda patch: model.classify([patch])[0], cells.patches)
+    calls = list(progress(answers, "classifying", len(truth)))
+    sure = [
+        call.label == label for call, label in zip(calls, truth, strict=True) if call.label != UNIDENTIFIED
+    ]
+    result = {
+        "model": model.identity,
+        **scores(truth, [call.best_label for call in calls]),
+        "unidentified": 1 - len(sure) / len(calls),
+        "accuracy_when_sure": sum(sure) / len(sure) if sure else None,
+    }
+    print(json.dumps(result) if args.json else _table(result))
+    if args.plot:
+        from leukoscope_trainer.plots import confusion_figure
+
+        inputs.require_writable(args.plot)
+        title = f"{result['accuracy']:.1%} of {result['cells']} cells"
+        confusion_figure(result["confusion"], result["classes"], title).savefig(args.plot, dpi=120)
+    return status
+
+
+def _table(result: dict[str, Any]) -> str:
+    lines = [f"{'class':<24}{'cells':>6}{'recall':>9}{'precision':>11}{'F1':>8}"]
+    lines += [
+        f"{label:<24}{row['cells']:>6}{row['recall']:>9.1%}{row['precision']:>11.1%}{row['f1']:>8.3f}"
+        for label, row in result["per_class"].items()
+    ]
+    rest = (
+        ""
+        if result["accuracy_when_sure"] is None
+        else f"; {result['accuracy_when_sure']:.1%} of the rest right"
+    )
+    lines += [
+        "",
+        f"Accuracy {result['accuracy']:.1%} on {result['cells']} cells; F1 {result['f1']:.3f}; MCC {result['mcc']:.3f}.",
+        f"Unidentified {result['unidentified']:.1%}{rest}.",
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,70 @@
+"""Learning the space in which the SVM works: vocabularies, then one projection of all blocks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.cluster import MiniBatchKMeans
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from leukoscope.cli.progress import progress
+from leukoscope.errors import InputError
+from leukoscope.model.features import EMBEDDING, encoder, vocabulary_name
+from leukoscope.model.file import PROJECTION
+from leukoscope.model.graph import Graph
+from leukoscope.model.recipe import Block, Recipe
+from leukoscope.vision.image import Floats
+from leukoscope_trainer.cells import Mask
+from leukoscope_trainer.export import export_projection, export_vocabulary
+from leukoscope_trainer.measure import Measurements
+
+_DESCRIPTORS_PER_WORD = 200
+
+
+def fit_space(
+    measurements: Measurements, training: Mask, recipe: Recipe, seed: int
+) -> tuple[dict[str, bytes], Floats]:
+    """Learn from the training views alone; return the graphs, and every view's features."""
+    graphs, parts = {}, []
+    for index, (block, values) in enumerate(zip(recipe.blocks, measurements, strict=True)):
+        if block.words:
+            seen = [values[view] for view in np.flatnonzero(training)]
+            graphs[vocabulary_name(index)] = fit_vocabulary(seen, block.words, seed)
+        encode = encoder(block, graphs.get(vocabulary_name(index)))
+        parts.append(np.stack([encode(value) for value in progress(values, "words")]))
+    graphs[PROJECTION] = fit_projection([part[training] for part in parts], recipe)
+    return graphs, Graph(graphs[PROJECTION], "variable")(np.hstack(parts))
+
+
+def fit_vocabulary(descriptors: Sequence[Floats], words: int, seed: int) -> bytes:
+    """k-means on a sample of the views' descriptors, as ONNX."""
+    rng = np.random.default_rng(seed)
+    total = sum(len(rows) for rows in descriptors)
+    if total < words:
+        raise InputError(f"the images hold {total} keypoints, too few for a vocabulary of {words} words")
+    share = _DESCRIPTORS_PER_WORD * words / total
+    sample = np.vstack([rows[rng.random(len(rows)) < share] for rows in descriptors]).astype(np.float32)
+    kmeans = MiniBatchKMeans(words, init="random", n_init=1, batch_size=4096, max_iter=12, random_state=seed)
+    return export_vocabulary(kmeans.fit(sample), sample)
+
+
+def fit_projection(parts: Sequence[Floats], recipe: Recipe) -> bytes:
+    """Give each block its weight and the whole a variance of 1, then keep the principal components."""
+    vectors = np.hstack(parts)
+    scaler = StandardScaler().fit(vectors)
+    norm = np.hypot.reduce([block.weight for block in recipe.blocks])
+    scaler.scale_ = norm * np.concatenate([_spread(*pair) for pair in zip(recipe.blocks, parts, strict=True)])
+    pca = PCA(min(recipe.components, *vectors.shape), svd_solver="covariance_eigh").fit(
+        scaler.transform(vectors)
+    )
+    return export_projection(make_pipeline(scaler, pca), vectors)
+
+
+def _spread(block: Block, vectors: Floats) -> Floats:
+    """What to divide each feature by. Words and embeddings share one unit; other features each have their own."""
+    variance = vectors.var(axis=0, dtype=np.float64)
+    if block.words or block.kind == EMBEDDING:
+        variance[:] = variance.mean()
+    spread: Floats = np.sqrt(np.where(variance > 1e-10, variance, 1) * len(variance)) / block.weight
+    return spread
