@@ -39,7 +39,8 @@ class Geometry:
     @property
     def turn(self) -> Floats:
         """The matrix from µm along the frame's axes to µm along the stage's."""
-        return np.array(self.camera_to_stage) / self.um_per_px
+        turn: Floats = np.array(self.camera_to_stage) / self.um_per_px
+        return turn
 
 
 def unchanged(frame: Image) -> Image:
@@ -58,3 +59,5 @@ class Microscope:
     geometry: Geometry
     correct: Callable[[Image], Image] = unchanged
     """Flat field and colour. It may crop the frame, but only about the centre."""
+    xy_um_per_s: float = math.inf
+    """Serves only the first estimate of the time left, before any field has been timed."""

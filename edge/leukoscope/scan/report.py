@@ -40,16 +40,16 @@ class FieldReport:
 
 @dataclass(frozen=True)
 class Progress:
-    """How far the scan has come. The estimates are None until there is something to base them on."""
+    """How far the scan has come, and an estimate of what is left. `cells` are white cells."""
 
     phase: Phase
     cells: int
     target: int
     fields: int
-    fields_left: int | None
+    fields_left: int
     area_mm2: float
     elapsed_s: float
-    time_left_s: float | None
+    time_left_s: float
 
     def to_json(self) -> dict[str, Any]:
         """A flat object for the `progress` topic."""
@@ -112,6 +112,16 @@ class ScanResult:
         """`complete` only if the target was reached."""
         return "incomplete" if self.cause else "complete"
 
+    def summary(self) -> dict[str, Any]:
+        """The `scan` block of a result document."""
+        return {
+            "target": self.target,
+            "fields": len(self.fields),
+            "frames": self.frames,
+            "area_mm2": round(self.area_mm2, 3),
+            "elapsed_s": round(self.elapsed_s, 1),
+        }
+
     def document(self, result_id: str, model: Mapping[str, str]) -> Document:
         """The result document, with a `scan` block. `model` is `Model.identity`."""
         document = result_document(
@@ -124,11 +134,4 @@ class ScanResult:
             target=self.target,
             reason=self.reason,
         )
-        scan = {
-            "target": self.target,
-            "fields": len(self.fields),
-            "frames": self.frames,
-            "area_mm2": round(self.area_mm2, 3),
-            "elapsed_s": round(self.elapsed_s, 1),
-        }
-        return {**document, "scan": scan}
+        return {**document, "scan": self.summary()}

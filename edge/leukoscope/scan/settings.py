@@ -25,7 +25,7 @@ class ScanSettings:
     target_cells: int = 200
     max_time_s: float = 3600.0
     max_area_mm2: float = 150.0
-    overlap_um: float = 26.0
+    overlap_um: float = 24.0
     """Shared by neighbouring fields. A cell wider than this may cost an extra field."""
     depth_of_field_um: float = 1.0
     """How far either side of focus the image stays sharp: 1 at NA 0.65, about 0.4 at NA 1.25."""

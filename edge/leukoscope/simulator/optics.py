@@ -62,7 +62,7 @@ def _noise(height: int, width: int, spread: float) -> Image:
 
 
 def add_noise(image: Image, spread: float, rng: np.random.Generator) -> Image:
-    """Add sensor noise. It is cut at random from one sheet, since fresh noise costs more than all the rest."""
+    """Add sensor noise, cut at random from one sheet: fresh noise would cost more than all the rest."""
     height, width = image.shape[:2]
     top, left = rng.integers(_NOISE_SLACK_PX, size=2)
     sheet = _noise(height, width, spread)

@@ -17,7 +17,7 @@ _SIDE_PX = 192
 
 
 def drawn_patches(per_class: int, seed: int) -> Iterator[tuple[str, Image]]:
-    """Labels and patches of each class in turn, varied as a scan varies them: in focus, colour and centring."""
+    """Labels and patches of each class in turn, varied in focus, colour and centring as in a scan."""
     rng = np.random.default_rng(seed)
     source = DrawnCells()
     for label in sorted(source.labels):

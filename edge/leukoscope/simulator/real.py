@@ -79,8 +79,8 @@ def shows_one_cell(image: Image) -> bool:
     It is a plain colour rule, and not the product's locator, which would keep just the images that suit it.
     """
     blue, green, _ = cv2.split(resize(image, PATCH_PX, PATCH_PX).astype(np.int16))
-    stained = ((green < 115) & (blue - green > 65)).astype(np.uint8)
-    stained = cv2.morphologyEx(stained, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+    violet = ((green < 115) & (blue - green > 65)).astype(np.uint8)
+    stained = cv2.morphologyEx(violet, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_LOBE_GAP_PX, _LOBE_GAP_PX))
     _, _, bodies, _ = cv2.connectedComponentsWithStats(cv2.morphologyEx(stained, cv2.MORPH_CLOSE, disc))
     nuclei = [box for box in bodies[1:] if box[cv2.CC_STAT_AREA] * PATCH_UM_PER_PX**2 >= _SECOND_NUCLEUS_UM2]

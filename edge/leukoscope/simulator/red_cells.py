@@ -34,7 +34,8 @@ def _tile() -> Floats:
             for across in (-side, 0, side):
                 for down in (-side, 0, side):
                     cv2.circle(taken, (x + across, y + down), reach, 1, cv2.FILLED)
-    return np.array(places) / px_per_um
+    places_um: Floats = np.array(places) / px_per_um
+    return places_um
 
 
 @cache
@@ -53,7 +54,7 @@ def small_cell_pictures(um_per_px: float) -> tuple[Image, ...]:
 
 
 def scatter(seed: int, low: Floats, high: Floats, thickness: Thickness) -> tuple[Floats, Floats]:
-    """The places (n × 2, in µm) and picture numbers of the red cells and platelets in a box, and a few more."""
+    """The places (n × 2, in µm) and picture numbers of the red cells and platelets in a box."""
     places, pictures = [np.empty((0, 2))], [np.empty(0, int)]
     corners = np.array([low, high, (low[0], high[1]), (high[0], low[1])])
     deepest = float(thickness(corners[:, 0], corners[:, 1]).max())
@@ -76,6 +77,9 @@ def _bend(places: Floats, seed: int) -> Floats:
     """Warp the carpet gently, or registration would mistake one repeat of the tile for another."""
     across = places[:, ::-1]
     bent: Floats = (
-        places + 4 * np.sin(across / 43 + seed) + 7 * np.sin(across / 101 + places / 173 + 2 * seed)
+        places
+        + np.sin(across / 17)
+        + 4 * np.sin(across / 43 + seed)
+        + 7 * np.sin(across / 101 + places / 173 + 2 * seed)
     )
     return bent

@@ -42,7 +42,8 @@ class Rig:
     def turn(self) -> Floats:
         """The matrix from µm along the frame's axes to µm along the stage's."""
         cos, sin = math.cos(math.radians(self.rotation_deg)), math.sin(math.radians(self.rotation_deg))
-        return np.array([[cos, -sin], [sin, cos]]) * (-1.0 if self.mirrored else 1.0, 1.0)
+        flip = -1.0 if self.mirrored else 1.0
+        return np.array([[flip * cos, -sin], [flip * sin, cos]])
 
 
 LEADSCREW = Rig(

@@ -28,8 +28,9 @@ class View:
         """The pixels at which places on the slide (n × 2) appear."""
         # Rounding the two terms apart moves all cells together, as a real slide does.
         scale = self.turn / self.um_per_px
-        pixels: Floats = np.round(places_um @ scale) - np.round(np.array(self.centre_um) @ scale)
-        return pixels.astype(int) + np.array(self.size_px) // 2
+        offsets = np.round(places_um @ scale) - np.round(np.array(self.centre_um) @ scale)
+        pixels: Floats = offsets.astype(int) + np.array(self.size_px) // 2
+        return pixels
 
     def box_um(self, margin_um: float) -> tuple[Floats, Floats]:
         """The low and high corners of a box on the slide that holds the frame."""

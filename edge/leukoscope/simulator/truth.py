@@ -22,7 +22,7 @@ _AROUND = _BORDER_UM * np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)]
 
 @dataclass(frozen=True)
 class Score:
-    """How a scan did. The scanned area is the counted fields together, less a 13 µm border around the whole."""
+    """How a scan did. The scanned area is the union of the counted fields, less a 13 µm outer border."""
 
     pairs: list[tuple[Cell, TrueCell | None]]
     """Each counted cell, and the true cell at its place if there is one."""

@@ -114,7 +114,9 @@ class VirtualMicroscope:
 
     def for_scan(self) -> Microscope:
         """The microscope as a scan sees it, with its true geometry and frames uncorrected."""
-        return Microscope(self.camera, self.stage, self.clock, self.limits, self.geometry)
+        return Microscope(
+            self.camera, self.stage, self.clock, self.limits, self.geometry, xy_um_per_s=self.rig.xy_um_per_s
+        )
 
     def view(self) -> View:
         """Where on the slide the camera is looking."""

@@ -84,7 +84,7 @@ def _shared(image: Floats, x: int, y: int) -> Floats:
 def _is_match(first: Floats, second: Floats) -> bool:
     correlation = float((first * second).sum() / max(np.sqrt((first**2).sum() * (second**2).sum()), 1))
     # Bare glass agrees with bare glass anywhere, so only pixels with detail are evidence.
-    detailed = np.count_nonzero(np.abs(first) > _LEVELS_PER_SPREAD / 4)
+    detailed = int(np.count_nonzero(np.abs(first) > _LEVELS_PER_SPREAD / 4))
     return correlation >= _MIN_CORRELATION and correlation**2 * detailed >= _MIN_EVIDENCE**2
 
 

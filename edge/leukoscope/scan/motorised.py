@@ -1,0 +1,144 @@
+"""The scan of a motorised stage. Each field is analysed while the stage moves to the next."""
+
+from collections.abc import Generator
+from typing import NamedTuple
+
+import numpy as np
+
+from leukoscope.hardware.protocols import Position
+from leukoscope.scan.focus import FocusKeeper
+from leukoscope.scan.microscope import Geometry
+from leukoscope.scan.mosaic import Mosaic, Placement
+from leukoscope.scan.motion import Mover
+from leukoscope.scan.report import ScanEndedError
+from leukoscope.scan.seek import BARE_COVERAGE, seek_monolayer
+from leukoscope.scan.settings import ScanSettings
+from leukoscope.scan.shutter import Shot
+from leukoscope.scan.tally import Tally
+from leukoscope.scan.track import Battlement
+from leukoscope.vision.image import Floats
+
+_IGNORED_DRIFT_UM = 2.0
+_FAILED_FIELDS = 6
+
+
+class _Look(NamedTuple):
+    shot: Shot
+    placement: Placement
+    sharp: bool
+
+
+class MotorisedScan:
+    """Joins the planners to the stage. Places are the mosaic's: on the slide, along the frame's axes."""
+
+    def __init__(self, mover: Mover, geometry: Geometry, settings: ScanSettings, tally: Tally) -> None:
+        self._mover, self._settings, self._tally = mover, settings, tally
+        self._to_stage, self._to_frame = geometry.turn, np.linalg.inv(geometry.turn)
+        self._focus = FocusKeeper(mover, settings.depth_of_field_um, settings.focus_range_um)
+        self._mosaic = Mosaic()
+        self._drift_um = np.zeros(2)
+        self._failures = 0
+
+    def run(self) -> None:
+        """Return when the target is reached; raise if it cannot be."""
+        self._mover.begin(self._mover.target)
+        look = self._look()
+        route = self._route(look)
+        place: Floats | None = next(route)
+        while place is not None:
+            self._set_off(place)
+            self._analyse(look)
+            if self._tally.is_complete:
+                return
+            look = self._look()
+            try:
+                place = route.send(look)
+            except StopIteration:
+                place = None
+        self._analyse(look)
+        if not self._tally.is_complete:
+            raise ScanEndedError(
+                "slide", self._tally.too_few("in all the monolayer within the stage's limits")
+            )
+
+    def _route(self, look: _Look) -> Generator[Floats, _Look, None]:
+        origin, heading = look.placement.centre_um, np.ones(2)
+        if not self._is_counted(look):
+            self._tally.phase = "seeking"
+            origin, heading, look = yield from self._seek(look)
+        self._tally.phase = "counting"
+        track = Battlement(origin, look.shot.size_um - self._settings.overlap_um, heading, self._reachable)
+        straddlers, revisited = self._tally.ledger.straddlers, 0
+        while (place := track.advance()) is not None:
+            # Twice, because steps lost on the way would leave a gap between this field and the next.
+            for _ in range(2):
+                if np.abs(look.placement.centre_um - place).max() > self._settings.overlap_um / 3:
+                    look = yield place
+            if self._is_counted(look):
+                track.spread()
+            self._check_failures(look)
+            while revisited < len(straddlers):
+                look = yield straddlers[revisited]
+                revisited += 1
+
+    def _seek(self, look: _Look) -> Generator[Floats, _Look, tuple[Floats, Floats, _Look]]:
+        start, coverage = self._to_stage @ look.placement.centre_um, self._seen_coverage(look)
+        walk = seek_monolayer(
+            start, coverage, lambda xy: self._reachable(self._to_frame @ xy), self._settings
+        )
+        try:
+            place = next(walk)
+            while True:
+                look = yield self._to_frame @ place
+                place = walk.send(self._seen_coverage(look))
+        except StopIteration as arrival:
+            place, heading = arrival.value
+            return self._to_frame @ place, self._to_frame @ heading, look
+
+    def _seen_coverage(self, look: _Look) -> float:
+        """Coverage, or none for a field that would not focus. Cells that stay blurred are a fault."""
+        self._failures = self._failures if look.shot.coverage >= BARE_COVERAGE else 0
+        self._check_failures(look)
+        return look.shot.coverage if look.sharp else 0.0
+
+    def _check_failures(self, look: _Look) -> None:
+        if self._failures < _FAILED_FIELDS:
+            return
+        if look.shot.coverage < BARE_COVERAGE:
+            raise ScanEndedError("slide", "the smear has gone from view: no slide, or it has shifted")
+        raise ScanEndedError(
+            "slide", "cannot focus: focus lies beyond the Z limit, or the Z motor has stalled"
+        )
+
+    def _set_off(self, place: Floats) -> None:
+        # Following every jitter of registration would reverse an idle axis, and cost a run-up each field.
+        if np.abs(self._mosaic.drift_um - self._drift_um).max() > _IGNORED_DRIFT_UM:
+            self._drift_um = self._mosaic.drift_um
+        x_um, y_um = self._motors_um(place).tolist()
+        self._mover.begin(Position(x_um, y_um, self._focus.predict(x_um, y_um)))
+
+    def _look(self) -> _Look:
+        first = self._mover.shoot()
+        # Bare glass beside a sharp field is the smear's edge or a hole, and not worth a search.
+        at_edge = self._tally.phase == "counting" and not self._failures and first.coverage < BARE_COVERAGE
+        sharp = None if at_edge else self._focus.secure(first)
+        self._failures = 0 if sharp else self._failures + 1
+        shot = sharp or first
+        placement = self._mosaic.place(shot, self._to_frame @ self._mover.target[:2])
+        return _Look(shot, placement, sharp is not None)
+
+    def _analyse(self, look: _Look) -> None:
+        self._tally.add(look.shot, look.placement, self._is_counted(look), self._mover.notice_rest)
+
+    def _is_counted(self, look: _Look) -> bool:
+        return look.sharp and self._settings.is_monolayer(look.shot.coverage)
+
+    def _motors_um(self, place: Floats) -> Floats:
+        # Rounded, so that a last-digit difference does not pass for a move in minus.
+        motors: Floats = (self._to_stage @ (place + self._drift_um)).round(2)
+        return motors
+
+    def _reachable(self, place: Floats) -> bool:
+        low, high = self._mover.reach
+        motors = self._motors_um(place)
+        return bool((motors >= low[:2]).all() and (motors <= high[:2]).all())

@@ -1,0 +1,94 @@
+"""Taking one frame, with the checks that every frame needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leukoscope.errors import HardwareError
+from leukoscope.scan.cancel import Cancel
+from leukoscope.scan.microscope import Microscope
+from leukoscope.scan.report import ScanEndedError
+from leukoscope.vision.coverage import covered_share, thumbnail
+from leukoscope.vision.image import Floats, Image
+from leukoscope.vision.registration import pattern
+from leukoscope.vision.sharpness import sharpness, softness
+
+_DARK_LEVEL = 25
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """A raw frame. Its measures are worked out when first asked for, on the part that correction keeps."""
+
+    frame: Image
+    size_px: tuple[int, int]
+    um_per_px: float
+    captured_s: float
+    z_um: float
+
+    @property
+    def size_um(self) -> Floats:
+        """Width and height on the slide."""
+        size: Floats = np.array(self.size_px) * self.um_per_px
+        return size
+
+    @cached_property
+    def sharpness(self) -> float:
+        """See `vision.sharpness.sharpness`."""
+        return sharpness(self._kept, self.um_per_px)
+
+    @cached_property
+    def softness(self) -> float:
+        """See `vision.sharpness.softness`."""
+        return softness(self._kept, self.um_per_px)
+
+    @cached_property
+    def coverage(self) -> float:
+        """The share of the field that red cells cover."""
+        return covered_share(self._thumbnail)
+
+    @cached_property
+    def pattern(self) -> Image:
+        """What registration compares."""
+        return pattern(self._thumbnail)
+
+    @cached_property
+    def _thumbnail(self) -> Floats:
+        return thumbnail(self._kept, self.um_per_px)
+
+    @property
+    def _kept(self) -> Image:
+        width, height = self.size_px
+        top, left = (self.frame.shape[0] - height) // 2, (self.frame.shape[1] - width) // 2
+        return self.frame[top : top + height, left : left + width]
+
+
+class Shutter:
+    """Takes frames until the scan is cancelled, and tells `on_shot` of each."""
+
+    def __init__(self, microscope: Microscope, cancel: Cancel, on_shot: Callable[[Shot], None]) -> None:
+        self.microscope = microscope
+        self._cancel, self._on_shot = cancel, on_shot
+        self._size_px: tuple[int, int] | None = None
+
+    def check_cancel(self) -> None:
+        """End the scan if that has been asked for."""
+        if self._cancel.reason:
+            raise ScanEndedError("cancelled", self._cancel.reason)
+
+    def take(self, z_um: float = 0.0) -> Shot:
+        """A fresh frame, noted as taken at this height."""
+        self.check_cancel()
+        microscope = self.microscope
+        frame = microscope.camera.capture()
+        captured_s = microscope.clock.now_s()
+        if np.percentile(frame[::24, ::24, 1], 98) < _DARK_LEVEL:
+            raise HardwareError("the field is dark: the lamp is off, or something blocks the light")
+        if self._size_px is None:
+            height, width = microscope.correct(frame).shape[:2]
+            self._size_px = width, height
+        shot = Shot(frame, self._size_px, microscope.geometry.um_per_px, captured_s, z_um)
+        self._on_shot(shot)
+        return shot

@@ -1,0 +1,43 @@
+"""Cheap scans of the virtual microscope, with the product's locator and no classifier."""
+
+import dataclasses
+
+from leukoscope.results.cell import Cell
+from leukoscope.scan.loop import scan_slide
+from leukoscope.scan.report import Observer
+from leukoscope.scan.settings import ScanSettings
+from leukoscope.simulator.rigs import SMALL
+from leukoscope.simulator.smear import Smear
+from leukoscope.simulator.virtual import VirtualMicroscope
+from leukoscope.vision.locate import locate_cells
+
+
+def find_nuclei(frame, um_per_px, field):
+    """Calls every nucleus a neutrophil. The size limit stands in for a model that rejects platelets."""
+    return [
+        Cell(field, label="neutrophil", best_label="neutrophil", confidence=1.0, runner_up="", **at._asdict())
+        for at in locate_cells(frame, um_per_px)
+        if at.radius_px * um_per_px > 5.6
+    ]
+
+
+def small_scope(seed=0, rig=SMALL, per_mm2=150, start="monolayer", clock=None, smear=None, **changes):
+    rig = dataclasses.replace(rig, **{"size_px": SMALL.size_px, "um_per_px": SMALL.um_per_px, **changes})
+    return VirtualMicroscope(rig, smear or Smear(seed, per_mm2), seed, clock, start)
+
+
+def scan(scope, target=30, observer=None, cancel=None, finder=find_nuclei, **settings):
+    return scan_slide(
+        scope.for_scan(), finder, ScanSettings(target_cells=target, **settings), observer, cancel
+    )
+
+
+class AtField(Observer):
+    """Does something when a field has been analysed, at which time the stage is on its way to the next."""
+
+    def __init__(self, number, action):
+        self.number, self.action = number, action
+
+    def on_field(self, field, frame):
+        if field.number == self.number:
+            self.action()
