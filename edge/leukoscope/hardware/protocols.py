@@ -1,7 +1,7 @@
 """All that scan code may know about an instrument, real or simulated."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from leukoscope.vision.image import Image
 
@@ -44,7 +44,7 @@ class Stage(Protocol):
         """Whether the last move is still under way."""
 
     def wait(self) -> None:
-        """Block until the stage is at rest. Raise MoveCancelledError or HardwareError if it did not arrive."""
+        """Block until at rest. Raise MoveCancelledError or HardwareError if it did not arrive."""
 
     def stop(self) -> None:
         """Halt within 200 ms and keep the position. Any thread may call this, at any time."""
@@ -74,3 +74,30 @@ class Clock(Protocol):
 
     def sleep(self, seconds: float) -> None:
         """Let that much time pass."""
+
+
+class Exposure(NamedTuple):
+    """What calibration locks a camera to. The gains are relative to green."""
+
+    time_us: int = 5000
+    red_gain: float = 1.5
+    blue_gain: float = 1.5
+
+
+@runtime_checkable
+class AdjustableCamera(Camera, Protocol):
+    """A camera whose exposure calibration can choose."""
+
+    def set_exposure(self, exposure: Exposure) -> Exposure:
+        """Use it from the next capture on, and return what the camera could make of it."""
+
+
+class Homing(Protocol):
+    """A stage's way to find its endstops."""
+
+    @property
+    def homed(self) -> bool:
+        """Whether positions are measured from home and can be trusted."""
+
+    def home(self) -> None:
+        """Retract Z, then find X and Y; this place becomes (0, 0, 0). Blocks, and `Stage.stop` cancels it."""

@@ -1,0 +1,1 @@
+"""Measuring a microscope's optics and stage, and keeping what was measured."""

@@ -1,0 +1,81 @@
+"""`leukoscope calibrate`."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from leukoscope.cli.loading import ask, interrupted_by_sigterm, prompt_focus, prompt_slide_change
+from leukoscope.cli.options import add_json
+
+if TYPE_CHECKING:
+    from leukoscope.hardware.instrument import Instrument
+
+
+class _TerminalOperator:
+    def __init__(self, instrument: "Instrument") -> None:
+        self._instrument = instrument
+
+    def tell(self, news: str) -> None:
+        print(news, file=sys.stderr)
+
+    def load_slide(self) -> None:
+        self.tell("Calibration needs a stained smear with some clear glass beside it.")
+        if self._instrument.loader:
+            prompt_slide_change(self._instrument.loader)
+        else:
+            ask("Put the slide on the stage, then press Enter.")
+
+    def show_monolayer(self) -> None:
+        prompt_focus(self._instrument)
+
+    def show_glass(self) -> None:
+        ask("Push the slide along by hand until only clear glass is in view, then press Enter.")
+
+
+class _SimulatedOperator(_TerminalOperator):
+    def load_slide(self) -> None:
+        self.tell("Calibrating the virtual microscope: every figure is simulated.")
+
+    def show_monolayer(self) -> None:
+        from leukoscope.simulator.faults import Fault
+
+        assert self._instrument.simulation
+        assert self._instrument.loader
+        self._instrument.simulation.faults.discard(Fault.NO_SLIDE)
+        self._instrument.loader.confirm()
+
+    def show_glass(self) -> None:
+        from leukoscope.simulator.faults import Fault
+
+        assert self._instrument.simulation
+        self._instrument.simulation.faults.add(Fault.NO_SLIDE)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The options of `calibrate`."""
+    parser.add_argument("--config", type=Path, required=True, metavar="RIG.toml", help="the rig to measure")
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    """Measure the microscope, and store the result only if all of it is sound."""
+    from leukoscope.calibration.procedure import calibrate
+    from leukoscope.calibration.record import save_calibration
+    from leukoscope.calibration.summary import summarise, summary_text
+    from leukoscope.config.file import load_config
+    from leukoscope.doctor.access import check_state_dir
+    from leukoscope.hardware.instrument import Instrument
+
+    config = load_config(args.config)
+    check_state_dir(config.state_dir)
+    with interrupted_by_sigterm(), Instrument(config, calibration=None) as instrument:
+        operator = _SimulatedOperator if instrument.simulation else _TerminalOperator
+        calibration = calibrate(instrument, operator(instrument))
+    path = save_calibration(config, calibration)
+    if args.json:
+        print(json.dumps({**summarise(calibration), "path": str(path)}))
+    else:
+        print(f"{summary_text(calibration)}\nSaved as {path}")
+    return 0

@@ -1,0 +1,1 @@
+"""Checking a device, and naming the remedy for each fault."""

@@ -1,0 +1,103 @@
+"""Opening the drivers that a rig file names. None ever stands in for another."""
+
+from contextlib import ExitStack, closing
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from leukoscope.config.rig import Config
+from leukoscope.hardware.clock import SystemClock
+from leukoscope.hardware.gpio_motors import GpioMotors
+from leukoscope.hardware.gpio_pins import GpioLight, pin_factory
+from leukoscope.hardware.grbl import Grbl
+from leukoscope.hardware.loading import SlideLoader, travel_of
+from leukoscope.hardware.pi_camera import PiCamera
+from leukoscope.hardware.protocols import Camera, Clock, Exposure, Light
+from leukoscope.hardware.sangaboard import Sangaboard, SangaboardLight
+from leukoscope.hardware.stepper_stage import Motors, StepperStage
+from leukoscope.hardware.usb_camera import UsbCamera
+
+if TYPE_CHECKING:
+    from leukoscope.simulator.virtual import VirtualMicroscope
+
+
+class ExternalLight:
+    """A lamp that has its own switch."""
+
+    def set_brightness(self, fraction: float) -> None:
+        """It stays as the operator set it."""
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+
+class Parts:
+    """Each part opens when it is first used, so that one can be tried while another is broken."""
+
+    def __init__(self, config: Config, exposure: Exposure) -> None:
+        self._config = config
+        self._exposure = exposure
+        self._opened = ExitStack()
+        self.simulation: VirtualMicroscope | None = None
+        if config.stage.driver == "simulated":
+            from leukoscope.hardware.simulated import open_simulation
+
+            self.simulation = open_simulation(config.simulator)
+        self.clock: Clock = self.simulation.clock if self.simulation else SystemClock()
+
+    @cached_property
+    def camera(self) -> Camera:
+        """The camera, locked to the exposure."""
+        settings = self._config.camera
+        if settings.driver == "picamera2":
+            return self._opened.enter_context(closing(PiCamera(settings, self._exposure)))
+        if settings.driver == "usb":
+            return self._opened.enter_context(closing(UsbCamera(settings, self._exposure)))
+        assert self.simulation
+        return self.simulation.camera
+
+    @cached_property
+    def loader(self) -> SlideLoader | None:
+        """The stage, behind its limits; None for a manual one."""
+        config = self._config
+        if self.simulation:
+            from leukoscope.hardware.simulated import simulated_loader
+
+            return simulated_loader(self.simulation, config)
+        if not self._motors or not config.limits:
+            return None
+        stage = self._opened.enter_context(closing(StepperStage(self._motors)))
+        homing = stage if self._motors.can_home else None
+        return SlideLoader(
+            stage, homing, travel_of(config.limits), config.loading, config.state_dir / "origin.json"
+        )
+
+    @cached_property
+    def light(self) -> Light:
+        """The lamp."""
+        settings = self._config.light
+        if self.simulation:
+            return self.simulation.light
+        if settings.driver == "gpio":
+            return self._opened.enter_context(
+                closing(GpioLight(settings, pin_factory(self._config.gpio_chip)))
+            )
+        if settings.driver == "sangaboard":
+            assert self.loader
+            assert isinstance(self._motors, Sangaboard)
+            return self._opened.enter_context(closing(SangaboardLight(self._motors)))
+        return ExternalLight()
+
+    def close(self) -> None:
+        """Close what was opened, the last first."""
+        self._opened.close()
+
+    @cached_property
+    def _motors(self) -> Motors | None:
+        settings = self._config.stage
+        if settings.driver == "gpio":
+            return GpioMotors(settings, pin_factory(self._config.gpio_chip), self.clock)
+        if settings.driver == "sangaboard":
+            return Sangaboard(settings)
+        if settings.driver == "grbl":
+            return Grbl(settings)
+        return None

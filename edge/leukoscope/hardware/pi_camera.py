@@ -1,0 +1,117 @@
+"""A Raspberry Pi camera module, through picamera2."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from leukoscope.config.cameras import PiCameraSettings
+from leukoscope.errors import HardwareError
+from leukoscope.hardware.deadline import within
+from leukoscope.hardware.libraries import load_library
+from leukoscope.hardware.protocols import Exposure
+from leukoscope.vision.image import Image
+
+_BUFFERS = 4
+_NOISE_REDUCTION_OFF = 0
+
+
+class PiCamera:
+    """One sensor mode, with everything automatic switched off."""
+
+    def __init__(self, settings: PiCameraSettings, exposure: Exposure) -> None:
+        self._settings = settings
+        self._exposure = exposure
+        picamera2 = load_library("picamera2").Picamera2
+        tuning = settings.tuning_file
+        if tuning and not tuning.is_file():
+            raise HardwareError(f"camera.tuning_file {tuning} does not exist")
+        with self._reporting("cannot be opened; check its ribbon cable, and that no other program holds it"):
+            self._camera = picamera2(settings.number, tuning=str(tuning) if tuning else None)
+        try:
+            self._configure()
+            self.set_exposure(exposure)
+        except BaseException:
+            self.close()
+            raise
+
+    def set_exposure(self, exposure: Exposure) -> Exposure:
+        """Controls given before a start hold from the first frame; later ones lag by many."""
+
+        def restart() -> None:
+            self._camera.stop()
+            self._camera.set_controls(_controls(exposure))
+            self._camera.start()
+
+        with self._reporting("cannot be started"):
+            within(self._settings.timeout_s, restart)
+        self._exposure = exposure
+        return exposure
+
+    def capture(self) -> Image:
+        with self._reporting("failed"):
+            # Only `flush` drops the frames that were exposed while the stage still moved.
+            request = self._camera.capture_request(flush=True, wait=self._settings.timeout_s)
+            try:
+                frame: Image = request.make_array("main")
+                exposed_us = request.get_metadata()["ExposureTime"]
+            finally:
+                request.release()
+        # The sensor exposes for whole lines.
+        if not math.isclose(exposed_us, self._exposure.time_us, rel_tol=0.05, abs_tol=50):
+            raise HardwareError(f"the camera exposed for {exposed_us} µs, not {self._exposure.time_us} µs")
+        return frame
+
+    def close(self) -> None:
+        def shut() -> None:
+            # A capture that timed out is still queued, and closing would wait behind it.
+            self._camera.cancel_all_and_flush()
+            self._camera.close()
+
+        with suppress(RuntimeError, OSError):
+            within(self._settings.timeout_s, shut)
+
+    def _configure(self) -> None:
+        size_px = self._settings.size_px
+        mode = {
+            "output_size": self._settings.sensor_size_px or size_px,
+            "bit_depth": self._settings.bit_depth,
+        }
+        with self._reporting("cannot be set up; `leukoscope doctor` checks the permissions that it needs"):
+            # libcamera's "RGB888" arrives as B, G, R, which is OpenCV's order.
+            main = {"format": "RGB888", "size": size_px}
+            self._camera.configure(
+                self._camera.create_still_configuration(
+                    main, buffer_count=_BUFFERS, queue=False, sensor=dict(mode)
+                )
+            )
+            chosen = self._camera.camera_configuration()["sensor"]
+        # libcamera takes the nearest mode without a word, and another mode has another pixel size.
+        if chosen != mode:
+            raise HardwareError(
+                "the camera has no sensor mode of {output_size} at {bit_depth} bits; ".format(**mode)
+                + "`rpicam-hello --list-cameras` lists those that it has"
+            )
+
+    @contextmanager
+    def _reporting(self, problem: str) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError:
+            raise HardwareError(
+                f"the camera hung: no frame within {self._settings.timeout_s:g} s; check its ribbon cable"
+            ) from None
+        except (RuntimeError, OSError, IndexError) as error:
+            raise HardwareError(f"the camera {problem} ({error})") from error
+
+
+def _controls(exposure: Exposure) -> dict[str, Any]:
+    return {
+        "AeEnable": False,
+        "AwbEnable": False,
+        "ExposureTime": exposure.time_us,
+        "AnalogueGain": 1.0,
+        "ColourGains": (exposure.red_gain, exposure.blue_gain),
+        # In any other mode a Pi 5 blends each frame with the ones before it.
+        "NoiseReductionMode": _NOISE_REDUCTION_OFF,
+    }
