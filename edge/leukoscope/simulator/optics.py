@@ -5,7 +5,9 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from leukoscope.vision.flatfield import FlatField, coarse
 from leukoscope.vision.image import Floats, Image
+from leukoscope.vision.patch import WHITE
 
 _BLUR_PER_DEFOCUS = 0.25
 _NOISE_SLACK_PX = 64
@@ -50,6 +52,16 @@ def shade(image: Image, vignetting: float, fading: float, cast: tuple[float, flo
     luma = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
     cv2.multiply(luma, grey, dst=luma, scale=1 / 255)
     return cv2.add(cv2.multiply(image, own, scale=1 / 255), luma, dst=luma)
+
+
+@lru_cache(maxsize=2)
+def ideal_flat_field(
+    size_px: tuple[int, int], vignetting: float, fading: float, cast: tuple[float, float, float]
+) -> FlatField:
+    """The product's own correction, set to undo `shade`."""
+    off_axis = coarse(_off_axis(size_px))
+    glass = WHITE * (1 - vignetting * off_axis[..., None]) * np.array(cast)
+    return FlatField(size_px, glass, 1 - fading * off_axis, share=1.0)
 
 
 @lru_cache(maxsize=2)

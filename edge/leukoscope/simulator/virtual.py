@@ -113,9 +113,11 @@ class VirtualMicroscope:
         self._scene: tuple[tuple[float, float], Image] | None = None
 
     def for_scan(self) -> Microscope:
-        """The microscope as a scan sees it, with its true geometry and frames uncorrected."""
+        """The microscope as a scan sees it, as if it had been calibrated without error."""
+        rig = self.rig
+        correct = optics.ideal_flat_field(rig.size_px, rig.vignetting, rig.edge_fading, rig.colour_cast)
         return Microscope(
-            self.camera, self.stage, self.clock, self.limits, self.geometry, xy_um_per_s=self.rig.xy_um_per_s
+            self.camera, self.stage, self.clock, self.limits, self.geometry, correct, rig.xy_um_per_s
         )
 
     def view(self) -> View:

@@ -1,0 +1,134 @@
+"""`leukoscope demo`: a whole scan on the virtual microscope, through a real MQTT broker."""
+
+import argparse
+import json
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from leukoscope.cli import options
+from leukoscope.cli.broker_options import add_broker, chosen_broker
+from leukoscope.cli.scan import add_target, exit_status
+
+if TYPE_CHECKING:
+    from leukoscope.model.classifier import Model
+    from leukoscope.results.document import Document
+    from leukoscope.service.broker import Broker
+    from leukoscope.service.publisher import Publisher
+    from leukoscope.simulator.virtual import VirtualMicroscope
+
+_DEVICE = "demo"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--rig", choices=["leadscrew", "flexure"], default="leadscrew", help="(default: leadscrew)"
+    )
+    parser.add_argument(
+        "--seed",
+        type=options.between(int, 0, 2**32),
+        default=0,
+        metavar="N",
+        help="another smear (default: 0)",
+    )
+    add_target(parser, default=100)
+    parser.add_argument(
+        "--cells",
+        type=Path,
+        action="append",
+        metavar="DIR",
+        help="compose the smear from real cells, a folder for each class (default: drawn cells)",
+    )
+    options.add_model(parser)
+    options.add_json(parser)
+    add_broker(parser, required=False)
+
+
+def run(args: argparse.Namespace) -> int:
+    from leukoscope.model.classifier import load_model
+    from leukoscope.results.text import result_table
+    from leukoscope.service.publisher import Publisher
+    from leukoscope.service.subscriber import ResultSubscriber
+
+    model, scope = load_model(args.model), _microscope(args)
+    smear = (
+        "is composed of real cells" if args.cells else "is drawn, so it is no evidence of accuracy on blood"
+    )
+    print(f"Scanning on a simulated {args.rig} microscope. The smear {smear}.", file=sys.stderr)
+    with (
+        _broker(args) as broker,
+        ResultSubscriber(broker, _DEVICE) as subscriber,
+        Publisher(broker, _DEVICE) as publisher,
+    ):
+        document = _scan(scope, model, publisher, args)
+        received = subscriber.result(document["id"])
+    if args.json:
+        print(json.dumps({**received, "cells": document["cells"]}))
+    else:
+        print(f"\nAs a subscriber received it on leukoscope/{_DEVICE}/result, from the broker at {broker}:\n")
+        print(result_table(received, received["simulation"]["truth"]))
+        print(_marks(received, len(document["cells"])))
+    return exit_status(received)
+
+
+def _microscope(args: argparse.Namespace) -> "VirtualMicroscope":
+    from leukoscope.simulator.clock import PI_5_CPU_FACTOR, VirtualClock
+    from leukoscope.simulator.real import RealCells
+    from leukoscope.simulator.rigs import RIGS
+    from leukoscope.simulator.smear import Smear
+    from leukoscope.simulator.virtual import VirtualMicroscope
+
+    smear = Smear(args.seed, cells=RealCells(args.cells) if args.cells else None)
+    return VirtualMicroscope(RIGS[args.rig], smear, args.seed, VirtualClock(PI_5_CPU_FACTOR))
+
+
+def _broker(args: argparse.Namespace) -> "AbstractContextManager[Broker]":
+    if args.broker:
+        return nullcontext(chosen_broker(args))
+    from leukoscope.service.embedded_broker import embedded_broker
+
+    return embedded_broker()
+
+
+def _scan(
+    scope: "VirtualMicroscope", model: "Model", publisher: "Publisher", args: argparse.Namespace
+) -> "Document":
+    from leukoscope.cli.scan_progress import progress_bar
+    from leukoscope.results.document import new_result_id
+    from leukoscope.scan.cancel import Cancel
+    from leukoscope.scan.loop import finder_for, scan_slide
+    from leukoscope.scan.report import Observer, Observers, Progress
+    from leukoscope.scan.settings import ScanSettings
+    from leukoscope.simulator.truth import score
+
+    result_id, cancel, settings = new_result_id(), Cancel(), ScanSettings(target_cells=args.target)
+
+    class Announcer(Observer):
+        def on_progress(self, progress: Progress) -> None:
+            publisher.progress(result_id, progress)
+
+    publisher.state("scanning", result_id=result_id)
+    with cancel.on_signals(), progress_bar(args.target, simulated=True) as bar:
+        result = scan_slide(
+            scope.for_scan(), finder_for(model), settings, Observers(bar, Announcer()), cancel
+        )
+    simulation = {
+        "rig": args.rig,
+        "seed": args.seed,
+        "smear": "real cells" if args.cells else "drawn",
+        **score(scope, result).to_json(),
+    }
+    document = {**result.document(result_id, model.identity), "simulated": True, "simulation": simulation}
+    publisher.result(document)
+    publisher.state("idle")
+    return document
+
+
+def _marks(document: "Document", cells: int) -> str:
+    marks, scan = document["simulation"], document["scan"]
+    return (
+        f"\nAgainst the simulator's truth ({marks['smear']}): {marks['labels_right']} of {cells} labels right, "
+        f"{marks['missed']} missed, {marks['duplicates']} counted twice, {marks['invented']} invented.\n"
+        f"{scan['fields']} fields, {scan['area_mm2']:.1f} mm², {marks['instrument_seconds']:.0f} simulated seconds."
+    )

@@ -1,0 +1,106 @@
+"""`leukoscope scan`: one slide on this microscope, kept in the device's store."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from leukoscope.cli import options
+from leukoscope.cli.dispatch import complain
+from leukoscope.errors import InputError
+from leukoscope.scan.settings import MAX_TARGET_CELLS
+
+if TYPE_CHECKING:
+    from leukoscope.hardware.instrument import Instrument
+    from leukoscope.model.classifier import Model
+    from leukoscope.results.document import Document
+    from leukoscope.results.request import ScanRequest
+    from leukoscope.results.store import Store
+
+
+def add_target(parser: argparse.ArgumentParser, default: int | None) -> None:
+    """`--target`."""
+    parser.add_argument(
+        "--target",
+        type=options.between(int, 1, MAX_TARGET_CELLS),
+        default=default,
+        metavar="N",
+        help=f"white cells to count (default: {default or 'as the rig file says'})",
+    )
+
+
+def exit_status(document: "Document") -> int:
+    """Zero for a complete scan. Any other also gets its reason on standard error."""
+    if document["status"] == "complete":
+        return 0
+    complain(document["reason"])
+    return 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config", type=Path, required=True, metavar="RIG.toml", help="this device's rig file"
+    )
+    add_target(parser, default=None)
+    parser.add_argument("--sample-id", metavar="ID", help="kept with the result")
+    parser.add_argument(
+        "--wbc", type=float, metavar="F", help="white cells in 10⁹/L, measured elsewhere, for absolute counts"
+    )
+    parser.add_argument(
+        "--loaded", action="store_true", help="ask nothing: the smear is in focus where the stage stands"
+    )
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from pydantic import ValidationError
+
+    from leukoscope.cli.loading import prompt_loading
+    from leukoscope.config.file import load_config
+    from leukoscope.hardware.instrument import open_instrument
+    from leukoscope.results.request import ScanRequest, first_problem
+    from leukoscope.results.text import result_table
+    from leukoscope.service.models import InstalledModels
+    from leukoscope.service.recording import open_store
+
+    config = load_config(args.config)
+    target = args.target or config.scan.target_cells
+    try:
+        request = ScanRequest(sample_id=args.sample_id, target=target, wbc_10e9_per_l=args.wbc)
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from None
+    with open_store(config) as store:
+        model = InstalledModels(config.state_dir, config.model).current()
+        with open_instrument(config) as instrument:
+            if not args.loaded:
+                prompt_loading(instrument)
+            elif instrument.loader:
+                instrument.loader.confirm()
+            document = _scan(instrument, model, store, request, target)
+            # Printed before the hardware is closed, which may fail too if it is what ended the scan.
+            print(json.dumps(document) if args.json else result_table(document))
+            if instrument.simulation and not args.json:
+                print("The microscope and its smear were simulated.")
+            return exit_status(document)
+
+
+def _scan(
+    instrument: "Instrument", model: "Model", store: "Store", request: "ScanRequest", target: int
+) -> "Document":
+    from leukoscope.cli.scan_progress import progress_bar
+    from leukoscope.errors import HardwareError
+    from leukoscope.scan.cancel import Cancel
+    from leukoscope.scan.device import scan_instrument
+    from leukoscope.scan.report import Observers
+    from leukoscope.service.recording import Recorder
+
+    instrument.check_ready()
+    cancel, simulated = Cancel(), instrument.simulation is not None
+    with cancel.on_signals(), progress_bar(target, simulated=simulated, manual=not instrument.stage) as bar:
+        scan_id = store.begin(request, model.identity, simulated=simulated)
+        recorder = Recorder(store, scan_id, instrument.geometry.um_per_px)
+        try:
+            result = scan_instrument(instrument, model, target, Observers(recorder, bar), cancel)
+        except HardwareError as error:
+            return store.finish(scan_id, "incomplete", cancel.reason or str(error))
+        return recorder.finish(result)
