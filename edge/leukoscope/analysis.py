@@ -1,6 +1,6 @@
 """From an image to typed cells."""
 
-from leukoscope.classes import NOT_COUNTED, UNIDENTIFIED
+from leukoscope.classes import NO_INTACT_CELL, NOT_COUNTED, UNIDENTIFIED
 from leukoscope.model.classifier import Model
 from leukoscope.model.decision import Call
 from leukoscope.results.cell import Cell
@@ -35,6 +35,6 @@ def classify_cell(image: Image, model: Model, um_per_px: float | None = None) ->
 
 
 def _within_resolution(call: Call, um_per_px: float) -> Call:
-    if um_per_px <= COARSEST_UM_PER_PX or call.label in NOT_COUNTED:
+    if um_per_px <= COARSEST_UM_PER_PX:
         return call
-    return call._replace(label=UNIDENTIFIED, readable=False)
+    return call._replace(label=call.label if call.label in NO_INTACT_CELL else UNIDENTIFIED, readable=False)

@@ -15,6 +15,7 @@ WHITE_CELLS = (
 )
 PER_100_WHITE_CELLS = ("smudge", "erythroblast")
 NOT_COUNTED = ("platelet", ARTEFACT)
+NO_INTACT_CELL = (*NOT_COUNTED, "smudge")
 
 
 def is_white_cell(label: str) -> bool:

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ class Row(NamedTuple):
     cells: dict[str, str]
 
 
-def read_table(path: Path, required: Sequence[str]) -> list[Row]:
+def read_table(path: Path, required: Sequence[str], rename: Callable[[str], str] = str) -> list[Row]:
     """The rows below the line that names the required columns. Titles above it and empty rows are passed over."""
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
@@ -28,7 +28,7 @@ def read_table(path: Path, required: Sequence[str]) -> list[Row]:
         for delimiter in ",;\t":
             reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
             for _, cells in zip(range(_TITLE_LINES), reader, strict=False):
-                names = [cell.strip().casefold() for cell in cells]
+                names = [rename(cell.strip().casefold()) for cell in cells]
                 if set(required) <= set(names):
                     rows = (_row(f"{path}, line {reader.line_num}", names, cells) for cells in reader)
                     return [row for row in rows if any(row.cells.values())]

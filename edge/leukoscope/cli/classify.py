@@ -6,6 +6,7 @@ from pathlib import Path
 
 from leukoscope.cli import options
 from leukoscope.cli.dispatch import complain
+from leukoscope.cli.quiet import quiet_decoders
 from leukoscope.errors import InputError
 
 
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
 
 
+@quiet_decoders()
 def run(args: argparse.Namespace) -> int:
     from leukoscope.analysis import classify_cell
     from leukoscope.images import image_paths, read_colour_image

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 from leukoscope.cli import options
 from leukoscope.cli.dispatch import complain
 from leukoscope.cli.progress import progress
+from leukoscope.cli.quiet import quiet_decoders
+from leukoscope.cli.report_option import add_report
 from leukoscope.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,9 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--marked", type=Path, metavar="DIR", help="save the fields there, with cells marked")
     options.add_model(parser)
     options.add_scale(parser)
+    add_report(parser)
     options.add_json(parser)
 
 
+@quiet_decoders()
 def run(args: argparse.Namespace) -> int:
     from leukoscope.fields import count_fields, fields_document
     from leukoscope.images import image_paths
@@ -37,7 +41,8 @@ def run(args: argparse.Namespace) -> int:
     if args.marked:
         _prepare(args.marked, args.paths)
     fields, errors = [], []
-    for field in progress(count_fields(paths, model, args.um_per_px), "fields", len(paths)):
+    counted = count_fields(paths, model, args.um_per_px, keep_patches=bool(args.report))
+    for field in progress(counted, "fields", len(paths)):
         if isinstance(field, InputError):
             complain(field)
             errors.append(str(field))
@@ -53,6 +58,10 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps(document))
     elif fields:
         print(result_table(document))
+    if args.report:
+        from leukoscope.reports.formats import write_report
+
+        write_report(args.report, document, [cell for field in fields for cell in field.cells])
     return int(bool(errors))
 
 

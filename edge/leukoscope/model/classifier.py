@@ -71,7 +71,7 @@ class Model:
             decide(
                 self.probabilities(patch),
                 self.classes,
-                readable=legibility(centre_crop(patch)).readable,
+                readable=legibility(centre_crop(patch)).within(self.file.legible),
                 from_smear=from_smear,
             )
             for patch in patches
@@ -86,7 +86,8 @@ class Model:
 
 def svm_margins(svm: Graph, features: Floats, classes: int) -> Floats:
     """One margin for each pair of classes. For two classes the graph adds the same margin, negated."""
-    return svm(features)[:, -1:] if classes == 2 else svm(features)
+    margins = svm(features)
+    return margins[:, 1:] if classes == 2 else margins
 
 
 def load_model(path: Path | str | None = None) -> Model:

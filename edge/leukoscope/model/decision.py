@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leukoscope.classes import NOT_COUNTED, UNIDENTIFIED
+from leukoscope.classes import NO_INTACT_CELL, UNIDENTIFIED
 from leukoscope.vision.image import Floats
 
 SURE = 0.75
@@ -69,9 +69,11 @@ def decide(probabilities: Floats, classes: Sequence[str], *, readable: bool, fro
         probabilities = probabilities / probabilities.sum()
     best, second = np.argsort(-probabilities)[:2]
     best_label, confidence = classes[best], float(probabilities[best])
-    if best_label in NOT_COUNTED:
-        # Platelet or dirt, it is not counted; and a blank needs no stain or focus to be read as one.
-        sure = sum(p for p, label in zip(probabilities, classes, strict=True) if label in NOT_COUNTED) >= SURE
+    if best_label in NO_INTACT_CELL:
+        # Doubt among these does not touch the differential; and a blank needs no stain or focus to be read as one.
+        sure = (
+            sum(p for p, label in zip(probabilities, classes, strict=True) if label in NO_INTACT_CELL) >= SURE
+        )
     else:
         sure = readable and confidence >= SURE
     hidden = unweighted_best in _NEVER_HIDDEN and best_label not in _NEVER_HIDDEN

@@ -10,6 +10,7 @@ from typing import Any
 
 from leukoscope.errors import ModelError
 from leukoscope.model.recipe import Recipe
+from leukoscope.vision.legibility import USUAL_LIMITS, Legibility
 
 FORMAT_VERSION = 1
 MAX_MODEL_BYTES = 200_000_000
@@ -30,6 +31,8 @@ class ModelFile:
     card: Mapping[str, Any]
     """What it was trained on, and with what result."""
     graphs: Mapping[str, bytes]
+    legible: Legibility = USUAL_LIMITS
+    """The poorest stain and focus that it may be trusted on."""
 
     def to_bytes(self) -> bytes:
         """The same contents always give the same bytes."""
@@ -38,6 +41,7 @@ class ModelFile:
             "recipe": asdict(self.recipe),
             "classes": self.classes,
             "sharpness": self.sharpness,
+            "legible": self.legible._asdict(),
             "card": self.card,
         }
         entries = {_MANIFEST: json.dumps(manifest, indent=1).encode()}
@@ -70,6 +74,7 @@ class ModelFile:
                         for entry in archive.namelist()
                         if entry.endswith(".onnx")
                     },
+                    Legibility(*(float(manifest["legible"][key]) for key in Legibility._fields)),
                 )
         except ModelError:
             raise

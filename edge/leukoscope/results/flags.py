@@ -9,6 +9,7 @@ from leukoscope.results.cell import Cell
 ROUTINE_COUNT = 100
 _IMMATURE_SHARE = 0.02
 _UNIDENTIFIED_SHARE = 0.05
+_REACTIVE_SHARE = 0.05
 _SMUDGE_SHARE = 0.10
 _UNREADABLE_SHARE = 0.25
 
@@ -16,6 +17,8 @@ MEANINGS = {
     "short_count": "fewer white cells were counted than were wanted",
     "blasts": "at least one cell looks like a blast",
     "immature_granulocytes": "over 2% of the white cells look immature",
+    "plasma_cells": "at least one plasma cell was seen",
+    "reactive_lymphocytes": "over 5% of the white cells are reactive lymphocytes",
     "erythroblasts": "nucleated red cells were seen",
     "smudge_rich": "over 10 smudges per 100 white cells; lymphocytes may be undercounted",
     "many_unidentified": "over 5% of the white cells could not be identified",
@@ -32,6 +35,8 @@ def flags_for(cells: Sequence[Cell], target: int = ROUTINE_COUNT) -> list[str]:
         "short_count": total < max(target, ROUTINE_COUNT),
         "blasts": seen["blast"] > 0,
         "immature_granulocytes": seen["immature_granulocyte"] > _IMMATURE_SHARE * total,
+        "plasma_cells": seen["plasma_cell"] > 0,
+        "reactive_lymphocytes": seen["reactive_lymphocyte"] > _REACTIVE_SHARE * total,
         "erythroblasts": seen["erythroblast"] > 0,
         "smudge_rich": seen["smudge"] > _SMUDGE_SHARE * total,
         "many_unidentified": seen[UNIDENTIFIED] > _UNIDENTIFIED_SHARE * total,

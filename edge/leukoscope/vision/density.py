@@ -8,6 +8,12 @@ from leukoscope.vision.image import Floats, Image
 _LOG_LEVEL = np.log(np.arange(256, dtype=np.float32) + 4)  # the offset tames noise in the darkest pixels
 
 
+def quantile(values: Floats, share: float) -> float:
+    """The value that this share of the others lie below. On small arrays np.percentile takes ten times as long."""
+    rank = round(share * (values.size - 1))
+    return float(np.partition(values, rank, axis=None)[rank])
+
+
 def log_level(image: Image) -> Floats:
     """The logarithm of each 8-bit value."""
     return cv2.LUT(image, _LOG_LEVEL)
@@ -27,7 +33,7 @@ def glass(image: Image, reach_px: float) -> Image:
 def lit_area(brightness: Image, rim_px: int) -> Image:
     """A mask of the field of view: all but large black regions, such as an eyepiece's surround, and their rim."""
     lit = np.full(brightness.shape, 255, np.uint8)
-    black = cv2.compare(brightness, 0.3 * float(np.percentile(brightness[::8, ::8], 90)), cv2.CMP_LT)
+    black = cv2.compare(brightness, 0.3 * quantile(brightness[::8, ::8], 0.9), cv2.CMP_LT)
     outlines = cv2.findContours(black, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     large = [outline for outline in outlines if max(cv2.boundingRect(outline)[2:]) > 8 * rim_px]
     if not large:

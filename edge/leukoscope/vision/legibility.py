@@ -1,5 +1,6 @@
 """Whether a cell is stained and focused well enough to be typed at all."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import cv2
@@ -9,9 +10,6 @@ from leukoscope.vision.image import Image
 from leukoscope.vision.patch import PATCH_UM_PER_PX, WHITE
 
 COARSEST_UM_PER_PX = 0.4
-_LEAST_CONTRAST = 0.2
-_LEAST_VIOLET = 0.08
-_WIDEST_EDGE_UM = 3.0
 
 
 class Legibility(NamedTuple):
@@ -24,14 +22,26 @@ class Legibility(NamedTuple):
     edge_um: float
     """The width of the crop's sharpest edges."""
 
-    @property
-    def readable(self) -> bool:
-        """Whether all three lie where the model's answers can be trusted."""
+    def within(self, limits: "Legibility") -> bool:
+        """Whether all three are at least as good as the limits."""
         return (
-            self.contrast >= _LEAST_CONTRAST
-            and self.violet >= _LEAST_VIOLET
-            and self.edge_um <= _WIDEST_EDGE_UM
+            self.contrast >= limits.contrast
+            and self.violet >= limits.violet
+            and self.edge_um <= limits.edge_um
         )
+
+
+USUAL_LIMITS = Legibility(contrast=0.2, violet=0.08, edge_um=2.4)
+
+
+def widened(limits: Legibility, crops: Iterable[Image]) -> Legibility:
+    """Limits that take in nine in ten of the crops as well, for a model that has been trained on them."""
+    poor, poor_focus = np.percentile([legibility(crop) for crop in crops], (10, 90), axis=0).tolist()
+    return Legibility(
+        min(limits.contrast, 0.9 * poor[0]),
+        min(limits.violet, poor[1] - 0.05),
+        max(limits.edge_um, 1.1 * poor_focus[2]),
+    )
 
 
 def legibility(crop: Image) -> Legibility:

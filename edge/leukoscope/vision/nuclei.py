@@ -1,5 +1,6 @@
 """Telling the lobes of one nucleus from the nuclei of touching cells."""
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -7,10 +8,10 @@ import numpy as np
 
 from leukoscope.vision.image import Floats, Image
 
-_NECK_SHARE = 0.72
+_NECK_SHARE = 0.68
 _WIDEST_LOBED_NUCLEUS_UM = 17.0
-_WHOLE_NUCLEUS_RADIUS_UM = 2.9
-_WHOLE_NUCLEI_APART_UM = 7.5
+_WHOLE_NUCLEUS_RADIUS_UM = 3.2
+_WHOLE_NUCLEI_APART_UM = 7.2
 _REACH_UM = 20.0
 _WIDEST_CELL_UM = 27.0
 _FRAGMENT_SHARE = 0.25
@@ -63,6 +64,12 @@ def _one_cell(first: _Piece, second: _Piece, um_per_px: float) -> bool:
         len(small.points) < _FRAGMENT_SHARE * len(large.points)
         and small.core_radius * um_per_px < _FRAGMENT_RADIUS_UM
     ):
+        return width_um <= _WIDEST_CELL_UM
+    (first_centre, first_radius), (second_centre, second_radius) = (
+        cv2.minEnclosingCircle(p.points) for p in (first, second)
+    )
+    # Cells lie side by side; a piece centred within another is part of it, as a pale nucleus is of its dark rim.
+    if math.dist(first_centre, second_centre) < max(first_radius, second_radius):
         return width_um <= _WIDEST_CELL_UM
     both_whole = (
         min(first.core_radius, second.core_radius) * um_per_px >= _WHOLE_NUCLEUS_RADIUS_UM

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from leukoscope.vision.density import glass, lit_area
+from leukoscope.vision.density import glass, lit_area, quantile
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.patch import PATCH_UM, resize
 
@@ -26,12 +26,12 @@ def estimate_um_per_px(field: Image) -> float | None:
 def single_cell_um_per_px(image: Image) -> float:
     """The scale of one cell's picture: as analysers frame it, unless its red cells clearly say otherwise."""
     framed = PATCH_UM / min(image.shape[:2])
-    diameters_px = _red_cell_diameters_px(image, 90, least_share=0.2)
+    diameters_px = _red_cell_diameters_px(image, 72, least_share=0.2)
     if len(diameters_px) < 3:
         return framed
     # A few cells vary, and anaemia shrinks them all, so even the doubtful ones must disagree with the frame.
-    low, middle, high = _RED_CELL_UM / np.percentile(diameters_px, (80, 50, 20))
-    return float(middle) if low > 1.4 * framed or high < framed / 1.25 else framed
+    low, middle, high = (_RED_CELL_UM / quantile(diameters_px, share) for share in (0.8, 0.5, 0.2))
+    return middle if low > 1.4 * framed or high < framed / 1.25 else framed
 
 
 def _red_cell_diameters_px(image: Image, working_px: int, least_share: float = 0.03) -> Floats:
@@ -68,12 +68,12 @@ def _red_cell_diameters_px(image: Image, working_px: int, least_share: float = 0
 def _cell_mask(green: Image) -> tuple[Image, Image]:
     """The cells with their pale centres filled, and the field of view."""
     bare = glass(green, max(green.shape) / 6)
-    lit = lit_area(green, max(green.shape) // 40)
+    lit = lit_area(green, max(green.shape) // 40 + 4)
     absorbed = cv2.bitwise_and(cv2.divide(cv2.subtract(bare, green), bare, scale=255), lit)
     sample = absorbed[::3, ::3][lit[::3, ::3] > 0]
     stained = sample[sample > 14]
     # Nuclei are far darker than red cells; left as they are, they would draw the threshold up to them.
-    ceiling = np.percentile(stained, 60) if len(stained) else 255
+    ceiling = quantile(stained, 0.6) if len(stained) else 255
     threshold, _ = cv2.threshold(
         np.minimum(np.append(sample, 0), ceiling).astype(np.uint8), 0, 1, cv2.THRESH_OTSU
     )
