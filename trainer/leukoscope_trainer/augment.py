@@ -26,6 +26,11 @@ def augment(patch: Image, rng: np.random.Generator, surroundings: Sequence[Image
     return _cut(crop, rng) if rng.random() < 0.25 * strength else crop
 
 
+def turned(patch: Image, rng: np.random.Generator) -> Image:
+    """A random crop that keeps the patch's own stain and focus."""
+    return _pose(patch, rng, 0.3)
+
+
 def _pose(patch: Image, rng: np.random.Generator, strength: float) -> Image:
     """Turn, mirror, shift and scale. Cells spread more on some smears, and scales are often estimates."""
     turn = rng.uniform(0, 2 * np.pi)

@@ -9,11 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leukoscope.analysis import single_cell_patch
+from leukoscope.classes import NOT_COUNTED
 from leukoscope.cli.progress import progress
 from leukoscope.errors import InputError
 from leukoscope.images import read_colour_image
 from leukoscope.parallel import each
 from leukoscope.vision.image import Image
+from leukoscope.vision.legibility import Legibility, widened
+from leukoscope.vision.patch import centre_crop
 from leukoscope_trainer.dataset import Sample
 
 Labels = NDArray[np.str_]
@@ -38,6 +41,12 @@ class Cells:
         """The chosen cells."""
         patches = [self.patches[index] for index in np.flatnonzero(chosen)]
         return Cells(patches, self.labels[chosen], self.groups[chosen], self.surroundings)
+
+    def legible(self, limits: Legibility) -> Legibility:
+        """The limits, widened to the stain and focus of these cells."""
+        nucleated = self.where((self.groups != MADE) & ~np.isin(self.labels, NOT_COUNTED)).patches
+        sample = nucleated[:: 1 + len(nucleated) // 500]
+        return widened(limits, map(centre_crop, sample)) if sample else limits
 
     def with_made(self, made: Iterable[tuple[str, Image]]) -> "Cells":
         """These cells and some (label, patch) pairs of our own making."""

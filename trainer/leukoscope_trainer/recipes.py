@@ -4,14 +4,15 @@ from dataclasses import replace
 
 from leukoscope.model.features import EMBEDDING
 from leukoscope.model.recipe import Block, Recipe
+from leukoscope_trainer.paper_recipes import paper_recipes
 
 OFAST = Block(
-    "ofast", {"points": 80, "threshold": 10, "levels": 1, "window_px": 16, "blur_px": 0.8}, words=300
+    "ofast", {"points": 128, "threshold": 10, "levels": 1, "window_px": 12, "blur_px": 0.6}, words=300
 )
 COLOUR_SHAPE = Block("colour_shape")
 
 _RECIPES = (
-    Recipe("ofast", (OFAST,)),
+    Recipe("ofast", (OFAST,), components=64, cost=3.0, gamma=1.5),
     Recipe("default", (replace(OFAST, weight=0.3), Block(EMBEDDING)), components=64, copies=2, cost=1.0),
 )
-RECIPES = {recipe.name: recipe for recipe in _RECIPES}
+RECIPES = {recipe.name: recipe for recipe in (*_RECIPES, *paper_recipes(OFAST, COLOUR_SHAPE))}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from leukoscope.cli import options
+from leukoscope.durable import write_durably
 from leukoscope_trainer.cli import inputs
 
 
@@ -37,6 +38,6 @@ def run(args: argparse.Namespace) -> int:
     network = fine_tune(
         training, epochs=args.epochs, seed=args.seed, threads=args.threads, after_epoch=report
     )
-    inputs.write_whole(args.out, network)
+    write_durably(args.out, network)
     print(f"Wrote {args.out} ({len(network) / 1e6:.1f} MB).")
     return status

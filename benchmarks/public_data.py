@@ -1,0 +1,111 @@
+"""The public images and their truth, found through $LEUKOSCOPE_DATA."""
+
+import csv
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+import cv2
+import numpy as np
+
+from leukoscope.images import images_in, read_image
+
+Box = tuple[float, float, float, float]
+
+_UNBOXED_BCCD_FIELDS = (133, 135, 171, 178, 228, 327)
+
+
+class TrueField(NamedTuple):
+    path: Path
+    boxes: list[Box]
+    tuning: bool
+    """Whether it lies in the half that may guide our choices."""
+
+
+def data_folder() -> Path:
+    if "LEUKOSCOPE_DATA" not in os.environ:
+        sys.exit("Set LEUKOSCOPE_DATA to the folder of public images; see docs/training.md.")
+    return Path(os.environ["LEUKOSCOPE_DATA"])
+
+
+def bccd_fields(data: Path) -> list[TrueField]:
+    fields = []
+    for path in images_in(data / "fields/bccd/images"):
+        number = int(path.stem[-5:])
+        objects = ElementTree.parse(data / "fields/bccd/boxes" / f"{path.stem}.xml").iter("object")
+        corners = ("xmin", "ymin", "xmax", "ymax")
+        boxes = [
+            tuple(float(item.findtext(f"bndbox/{corner}")) for corner in corners)
+            for item in objects
+            if item.findtext("name") == "WBC"
+        ]
+        if number in _UNBOXED_BCCD_FIELDS:
+            mask = read_image(next((data / "fields/bccd/masks").glob(f"{path.stem}.*")))[..., 0] > 100
+            blobs = cv2.connectedComponentsWithStats(mask.astype(np.uint8))[2][1:]
+            x, y, width, height, _ = max(
+                (blob for blob in blobs if not any(holds(box, *(blob[:2] + blob[2:4] / 2)) for box in boxes)),
+                key=lambda blob: blob[4],
+            )
+            boxes.append((x, y, x + width, y + height))
+        fields.append(TrueField(path, [box for box in boxes if box[2] > box[0]], number % 100 < 50))
+    return fields
+
+
+def bccd_types(data: Path) -> list[tuple[str, str, Box, bool]]:
+    """File name, label, box and tuning half of each typed cell."""
+    with (data / "fields/bccd/types.csv").open() as file:
+        return [
+            (
+                row["image"],
+                row["label"],
+                tuple(float(row[corner]) for corner in ("xmin", "ymin", "xmax", "ymax")),
+                row["half"] == "tune",
+            )
+            for row in csv.DictReader(file)
+        ]
+
+
+def smartphone_fields(data: Path) -> list[TrueField]:
+    fields = []
+    for index, path in enumerate(images_in(data / "fields/smartphone/images")):
+        size = np.array(read_image(path).shape[1::-1])
+        text = (data / "fields/smartphone/labels" / f"{path.stem}.txt").read_text()
+        rows = np.array(text.split(), float).reshape(-1, 5)
+        boxes = [(*(size * (row[1:3] - row[3:] / 2)), *(size * (row[1:3] + row[3:] / 2))) for row in rows]
+        fields.append(TrueField(path, boxes, index < 49))
+    return fields
+
+
+def holds(box: Box, x_px: float, y_px: float) -> bool:
+    return box[0] <= x_px <= box[2] and box[1] <= y_px <= box[3]
+
+
+def recall_and_precision(fields: Sequence[TrueField], cells: Iterable[dict]) -> tuple[float, float]:
+    """Of a result document's cells. A cell matches a box that holds its centre, and each box matches once."""
+    unmatched = {field.path.name: list(field.boxes) for field in fields}
+    found = matched = 0
+    for cell in cells:
+        if (boxes := unmatched.get(Path(cell["field"]).name)) is None:
+            continue
+        found += 1
+        x, y = cell["x_px"], cell["y_px"]
+        if holding := [box for box in boxes if holds(box, x, y)]:
+            boxes.remove(
+                min(holding, key=lambda box: np.hypot(box[0] + box[2] - 2 * x, box[1] + box[3] - 2 * y))
+            )
+            matched += 1
+    return matched / sum(len(field.boxes) for field in fields), matched / max(found, 1)
+
+
+def bccd_answers(data: Path, cells: Sequence[dict]) -> list[tuple[str, str, str, bool]]:
+    """Truth, label, best label and tuning half of each typed cell. One that `count` left out is `missed`."""
+    answers = []
+    for name, truth, box, tuning in bccd_types(data):
+        inside = [c for c in cells if Path(c["field"]).name == name and holds(box, c["x_px"], c["y_px"])]
+        middle = np.add(box[:2], box[2:]) / 2
+        cell = min(inside, key=lambda c: np.hypot(c["x_px"] - middle[0], c["y_px"] - middle[1]), default={})
+        answers.append((truth, cell.get("label", "missed"), cell.get("best_label", "missed"), tuning))
+    return answers

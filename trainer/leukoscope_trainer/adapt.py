@@ -1,0 +1,114 @@
+"""Fitting a model to one site from a few labelled cells.
+
+An SVM depends only on its support vectors, and the model file holds them. Training again on those and the
+site's cells therefore keeps what the model knew, without the data that it was built from.
+"""
+
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.svm import SVC
+
+from leukoscope.cli.progress import progress
+from leukoscope.model.classifier import Model
+from leukoscope.model.decision import couple
+from leukoscope.model.file import SVM, ModelFile
+from leukoscope.parallel import in_parallel
+from leukoscope.vision.image import Floats
+from leukoscope.vision.patch import centre_crop
+from leukoscope_trainer.augment import turned
+from leukoscope_trainer.cells import Cells, Labels, Mask
+from leukoscope_trainer.export import export_svm, margins, support_vectors
+from leukoscope_trainer.svm import calibrate, fit_svm
+
+_MOST_COPIES = 11
+_MOST_VIEWS = 1500
+_SITE_WEIGHT = 2.0
+_FOLDS = 4
+
+
+class Adapted(NamedTuple):
+    """The new model, and accuracy on the site's cells, each scored by an SVM that had not seen it."""
+
+    file: ModelFile
+    accuracy_before: float
+    accuracy_after: float
+
+
+def adapt(model: Model, cells: Cells, seed: int = 0) -> ModelFile:
+    """The model, refitted with the site's cells."""
+    return _Site(model, cells, seed).model_file(model.file.sharpness)
+
+
+def compare(model: Model, cells: Cells, seed: int = 0) -> Adapted:
+    """The same, with a cross-validation that says what was gained and checks the calibration."""
+    site = _Site(model, cells, seed)
+    folds = _folds(cells)
+
+    def held_out_margins(fold: int) -> Floats:
+        held = site.features[folds == fold, :4]
+        each_view = margins(site.fit(folds != fold), held.reshape(-1, held.shape[-1]))
+        return np.asarray(each_view.reshape(*held.shape[:2], -1).mean(axis=1))
+
+    numbers = np.unique(folds).tolist()
+    trial = np.vstack(
+        list(progress(in_parallel(held_out_margins, numbers), "cross-validating", len(numbers)))
+    )
+    targets = site.targets[np.argsort(folds, kind="stable")]
+    # A site may show that the model is too sure of itself, but a few cells cannot show the opposite.
+    sharpness = min(model.file.sharpness, calibrate(trial, targets, len(site.classes)))
+    after = np.mean(couple(trial, len(site.classes), sharpness).argmax(axis=1) == targets)
+    before = np.mean([call.best_label for call in model.classify(cells.patches)] == cells.labels)
+    return Adapted(site.model_file(sharpness), float(before), float(after))
+
+
+class _Site:
+    """A site's cells and a model's support vectors, in the model's feature space."""
+
+    def __init__(self, model: Model, cells: Cells, seed: int) -> None:
+        self._model, self._cells = model, cells
+        self.classes: Labels = np.union1d(model.classes, cells.labels)
+        self.targets = np.searchsorted(self.classes, cells.labels)
+        self._known, known_classes = support_vectors(model.file.graphs[SVM])
+        self._known_targets = np.searchsorted(self.classes, model.classes)[known_classes]
+        copies = min(_MOST_COPIES, _MOST_VIEWS // len(cells.patches))
+
+        def describe(index: int) -> Floats:
+            patch, rng = cells.patches[index], np.random.default_rng((seed, index))
+            return model.features([centre_crop(patch), *(turned(patch, rng) for _ in range(copies))])
+
+        count = len(cells.patches)
+        self.features = np.stack(list(progress(in_parallel(describe, range(count)), "features", count)))
+
+    def fit(self, chosen: Mask) -> SVC:
+        """An SVM on what the model knew and the chosen cells."""
+        site = self.features[chosen].reshape(-1, self.features.shape[-1])
+        targets = np.append(self._known_targets, np.repeat(self.targets[chosen], self.features.shape[1]))
+        weights = np.append(np.ones(len(self._known)), np.full(len(site), _SITE_WEIGHT))
+        return fit_svm(np.vstack([self._known, site]), targets, self._model.file.recipe, weights)
+
+    def model_file(self, sharpness: float) -> ModelFile:
+        """The model with an SVM on all cells."""
+        old = self._model.file
+        svm = export_svm(self.fit(np.ones(len(self.targets), bool)), self._known)
+        step = {"from": self._model.identity["id"], "site_cells": Counter(self._cells.labels.tolist())}
+        return replace(
+            old,
+            classes=tuple(self.classes.tolist()),
+            sharpness=sharpness,
+            graphs={**old.graphs, SVM: svm},
+            legible=self._cells.legible(old.legible),
+            card={**old.card, "adapted": [*old.card.get("adapted", []), step]},
+        )
+
+
+def _folds(cells: Cells) -> Floats:
+    """Each cell's fold. Patients stay together where every class has several; otherwise cells are dealt by class."""
+    names, groups = np.unique(cells.groups, return_inverse=True)
+    by_group = groups % _FOLDS
+    spread = all(len(set(by_group[cells.labels == label])) > 1 for label in set(cells.labels))
+    if len(names) < len(groups) and spread:
+        return by_group
+    return np.argsort(np.argsort(cells.labels, kind="stable")) % _FOLDS
