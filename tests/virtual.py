@@ -13,12 +13,18 @@ from leukoscope.vision.locate import locate_cells
 
 
 def find_nuclei(frame, um_per_px, field):
-    """Calls every nucleus a neutrophil. The size limit stands in for a model that rejects platelets."""
+    """Calls every nucleus a neutrophil. A test of colour stands in for a model that rejects red-cell heaps."""
     return [
         Cell(field, label="neutrophil", best_label="neutrophil", confidence=1.0, runner_up="", **at._asdict())
         for at in locate_cells(frame, um_per_px)
-        if at.radius_px * um_per_px > 5.6
+        if at.radius_px * um_per_px > 5.2 and _is_violet(frame, at)
     ]
+
+
+def _is_violet(frame, at):
+    top, left = (max(round(centre - at.radius_px), 0) for centre in (at.y_px, at.x_px))
+    around = frame[top : round(at.y_px + at.radius_px), left : round(at.x_px + at.radius_px)].astype(int)
+    return (around[..., 0] - around[..., 2] > 22).mean() > 0.08
 
 
 def small_scope(seed=0, rig=SMALL, per_mm2=150, start="monolayer", clock=None, smear=None, **changes):

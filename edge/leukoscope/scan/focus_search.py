@@ -8,6 +8,7 @@ import numpy as np
 
 from leukoscope.scan.motion import Mover
 from leukoscope.scan.shutter import Shot
+from leukoscope.vision.sharpness import has_edges
 
 # Steps are in depths of field.
 _COARSE_STEP = 8.0
@@ -16,6 +17,7 @@ _FINE_STEP = 1.5
 _FINE_REACH = 8.0
 _FAINTEST_SMEAR = 0.3
 _LEAST_RISE = 0.04
+_LEAST_PEAK = 1.5
 
 
 class Valley(NamedTuple):
@@ -35,6 +37,7 @@ class Found(NamedTuple):
 
 def search_focus(mover: Mover, first: Shot, depth_um: float, range_um: float) -> Found | None:
     """Search around the height of the first frame. None if no peak of sharpness lies within reach."""
+    range_um = max(range_um, _COARSE_STEP * depth_um)
     low = max(first.z_um - range_um, mover.reach.low.z_um)
     high = min(first.z_um + range_um, mover.reach.high.z_um)
     sharpnesses = {first.z_um: first.sharpness}
@@ -56,7 +59,10 @@ def search_focus(mover: Mover, first: Shot, depth_um: float, range_um: float) ->
         else:
             return None
         coarse = _descend(dullness, sharpest_um(), _COARSE_STEP * depth_um, low, high)
-    return _refine(mover, coarse.z_um if coarse else sharpest_um(), depth_um)
+    if max(sharpnesses.values()) < _LEAST_PEAK * min(sharpnesses.values()):
+        return None  # Z makes no difference to the picture, and noise alone could make a valley of a blur
+    found = _refine(mover, coarse.z_um if coarse else sharpest_um(), depth_um)
+    return found if found and has_edges(found.shot.sharpness, sharpnesses[sharpest_um()]) else None
 
 
 def _refine(mover: Mover, near_um: float, depth_um: float) -> Found | None:

@@ -14,6 +14,7 @@ from leukoscope.scan.shutter import Shot, Shutter
 from leukoscope.scan.tally import Tally
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.registration import MIN_OVERLAP_UM, Matcher
+from leukoscope.vision.sharpness import has_edges
 
 MAX_FIELDS = 2000
 
@@ -21,8 +22,9 @@ _PAUSE_S = 0.1
 _STILL_UM = 1.0
 _STEADY_FOCUS = 0.08
 _NEW_FIELD_UM = 20.0
-_SOFTEST = 0.7
+_SOFTEST_UM2 = 0.15
 _SOFTER_THAN_BEST = 1.45
+_PALE_SMEAR_SHARPNESS = 8.0
 
 
 def away_from_edges(find_cells: CellFinder) -> CellFinder:
@@ -51,7 +53,7 @@ class ManualScan:
         self._shutter, self._settings, self._tally = shutter, settings, tally
         self._patterns: list[Image] = []
         self._centres: list[Floats] = []
-        self._least_softness = math.inf
+        self._least_softness, self._most_sharpness = math.inf, _PALE_SMEAR_SHARPNESS
 
     def run(self) -> None:
         """Return when the target is reached; raise if it cannot be."""
@@ -77,8 +79,10 @@ class ManualScan:
         if not self._settings.is_monolayer(shot.coverage):
             self._tally.phase = "seeking"
             return False
-        self._least_softness = min(self._least_softness, shot.softness)
-        sharp = shot.softness <= min(_SOFTEST, _SOFTER_THAN_BEST * self._least_softness)
+        self._most_sharpness = max(self._most_sharpness, shot.sharpness)
+        softness = shot.softness if has_edges(shot.sharpness, self._most_sharpness) else math.inf
+        self._least_softness = min(self._least_softness, softness)
+        sharp = softness <= min(_SOFTEST_UM2, _SOFTER_THAN_BEST * self._least_softness)
         self._tally.phase = "counting" if sharp else "focusing"
         steady = math.isclose(shot.softness, before.softness, rel_tol=_STEADY_FOCUS)
         return sharp and steady and _moved_um(before, shot) < _STILL_UM

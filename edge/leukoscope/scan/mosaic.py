@@ -39,11 +39,11 @@ class Mosaic:
         self.drift_um: Floats = np.zeros(2)
         """How far the motors' count has run ahead of the slide."""
 
-    def place(self, shot: Shot, motors_um: Floats) -> Placement:
+    def place(self, shot: Shot, motors_um: Floats, sharp: bool) -> Placement:
         """Place the next field. Raises HardwareError if the slide has stopped following the motors."""
         number, expected = len(self._centres), motors_um - self.drift_um
-        # On nearly bare glass, dust in the optics would register as a slide that never moves.
-        has_pattern = shot.coverage >= _LEAST_COVERAGE
+        # On bare glass or a blur, dust in the optics would register as a slide that never moves.
+        has_pattern = sharp and shot.coverage >= _LEAST_COVERAGE
         measured = self._register(shot, expected) if has_pattern else None
         centre = expected if measured is None else measured
         self.drift_um = motors_um - centre

@@ -7,7 +7,7 @@ from leukoscope.hardware.protocols import Limits, Position, Stage
 from leukoscope.scan.shutter import Shot, Shutter
 from leukoscope.vision.image import Floats
 
-_BACKLASH_MARGIN = 1.15
+_BACKLASH_MARGIN = 1.1
 
 
 def run_up_um(backlash: Position) -> Floats:

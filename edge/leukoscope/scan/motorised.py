@@ -37,7 +37,7 @@ class MotorisedScan:
         self._focus = FocusKeeper(mover, settings.depth_of_field_um, settings.focus_range_um)
         self._mosaic = Mosaic()
         self._drift_um = np.zeros(2)
-        self._failures = 0
+        self._failures = self._blurred = 0
 
     def run(self) -> None:
         """Return when the target is reached; raise if it cannot be."""
@@ -57,17 +57,18 @@ class MotorisedScan:
                 place = None
         self._analyse(look)
         if not self._tally.is_complete:
-            raise ScanEndedError(
-                "slide", self._tally.too_few("in all the monolayer within the stage's limits")
-            )
+            reason = self._tally.too_few("in all the monolayer within the stage's limits")
+            blurred = f"; cannot focus on {self._blurred} fields" if self._blurred else ""
+            raise ScanEndedError("slide", reason + blurred)
 
     def _route(self, look: _Look) -> Generator[Floats, _Look, None]:
-        origin, heading = look.placement.centre_um, np.ones(2)
+        origin = look.placement.centre_um
         if not self._is_counted(look):
             self._tally.phase = "seeking"
-            origin, heading, look = yield from self._seek(look)
+            origin, look = yield from self._seek(look)
         self._tally.phase = "counting"
-        track = Battlement(origin, look.shot.size_um - self._settings.overlap_um, heading, self._reachable)
+        step_um = look.shot.size_um - self._settings.overlap_um
+        track = Battlement(origin, step_um, self._settings.ideal_coverage, self._reachable)
         straddlers, revisited = self._tally.ledger.straddlers, 0
         while (place := track.advance()) is not None:
             # Twice, because steps lost on the way would leave a gap between this field and the next.
@@ -75,13 +76,13 @@ class MotorisedScan:
                 if np.abs(look.placement.centre_um - place).max() > self._settings.overlap_um / 3:
                     look = yield place
             if self._is_counted(look):
-                track.spread()
+                track.spread(look.shot.coverage)
             self._check_failures(look)
             while revisited < len(straddlers):
                 look = yield straddlers[revisited]
                 revisited += 1
 
-    def _seek(self, look: _Look) -> Generator[Floats, _Look, tuple[Floats, Floats, _Look]]:
+    def _seek(self, look: _Look) -> Generator[Floats, _Look, tuple[Floats, _Look]]:
         start, coverage = self._to_stage @ look.placement.centre_um, self._seen_coverage(look)
         walk = seek_monolayer(
             start, coverage, lambda xy: self._reachable(self._to_frame @ xy), self._settings
@@ -92,8 +93,7 @@ class MotorisedScan:
                 look = yield self._to_frame @ place
                 place = walk.send(self._seen_coverage(look))
         except StopIteration as arrival:
-            place, heading = arrival.value
-            return self._to_frame @ place, self._to_frame @ heading, look
+            return self._to_frame @ arrival.value, look
 
     def _seen_coverage(self, look: _Look) -> float:
         """Coverage, or none for a field that would not focus. Cells that stay blurred are a fault."""
@@ -123,8 +123,9 @@ class MotorisedScan:
         at_edge = self._tally.phase == "counting" and not self._failures and first.coverage < BARE_COVERAGE
         sharp = None if at_edge else self._focus.secure(first)
         self._failures = 0 if sharp else self._failures + 1
+        self._blurred += not sharp and first.coverage >= BARE_COVERAGE
         shot = sharp or first
-        placement = self._mosaic.place(shot, self._to_frame @ self._mover.target[:2])
+        placement = self._mosaic.place(shot, self._to_frame @ self._mover.target[:2], sharp is not None)
         return _Look(shot, placement, sharp is not None)
 
     def _analyse(self, look: _Look) -> None:

@@ -20,12 +20,9 @@ _CLEARLY_WORSE = 0.06
 
 def seek_monolayer(
     start: Floats, coverage: float, reachable: Callable[[Floats], bool], settings: ScanSettings
-) -> Generator[Floats, float, tuple[Floats, Floats]]:
-    """Yield places to look at, and be sent each one's coverage.
-
-    Returns a place well inside the monolayer, and the heading that led there.
-    """
-    ideal = (settings.min_coverage + settings.max_coverage) / 2
+) -> Generator[Floats, float, Floats]:
+    """Yield places to look at, and be sent each one's coverage. Returns a place inside the monolayer."""
+    ideal = settings.ideal_coverage
     near_enough = (settings.max_coverage - settings.min_coverage) / 4
 
     def fault(coverage: float) -> float:
@@ -33,15 +30,16 @@ def seek_monolayer(
         return max((coverage - ideal) / (1 - ideal), (ideal - coverage) / ideal)
 
     best_place, best, most = start, coverage, coverage
-    for heading in np.array(_HEADINGS):
-        place, last, stride_um, fruitless = best_place, best, _STRIDE_UM, 0
+    for heading in _HEADINGS:
+        place: Floats = best_place
+        last, stride_um, fruitless = best, _STRIDE_UM, 0
         while abs(stride_um) >= _SHORTEST_STRIDE_UM and fruitless < _FRUITLESS_STRIDES:
-            place = place + stride_um * heading
+            place = place + stride_um * np.array(heading)
             if not reachable(place):
                 break
             coverage = yield place
             if abs(coverage - ideal) <= near_enough:
-                return place, heading
+                return place
             most, fruitless = max(most, coverage), fruitless + 1
             if fault(coverage) < fault(best) - _CLEARLY_WORSE / 4:
                 best_place, best, fruitless = place, coverage, 0
@@ -51,7 +49,7 @@ def seek_monolayer(
                 break
             last = coverage
     if settings.is_monolayer(best):
-        return best_place, np.array(_HEADINGS[0])
+        return best_place
     raise ScanEndedError("slide", _why_none(most, best, settings))
 
 

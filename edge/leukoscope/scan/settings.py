@@ -31,9 +31,9 @@ class ScanSettings:
     """How far either side of focus the image stays sharp: 1 at NA 0.65, about 0.4 at NA 1.25."""
     focus_range_um: float = 60.0
     """How far either side of the expected height a focus search may go, within the stage's limits."""
-    min_coverage: float = 0.22
+    min_coverage: float = 0.25
     """The share of a field that red cells cover; with less it is feathered edge."""
-    max_coverage: float = 0.62
+    max_coverage: float = 0.63
     """With more it is too thick."""
 
     def __post_init__(self) -> None:
@@ -42,6 +42,11 @@ class ScanSettings:
                 raise ConfigError(f"{name} is {getattr(self, name)}, but must be between {low} and {high}")
         if self.min_coverage >= self.max_coverage:
             raise ConfigError("min_coverage must be less than max_coverage")
+
+    @property
+    def ideal_coverage(self) -> float:
+        """The middle of the monolayer."""
+        return (self.min_coverage + self.max_coverage) / 2
 
     def is_monolayer(self, coverage: float) -> bool:
         """Whether cells are counted in a field with this red-cell coverage."""

@@ -9,7 +9,7 @@ _SLOPE_UM_PER_MM = 40.0
 _DOME_UM_PER_MM2 = 5.0
 _TWIST_UM_PER_MM2 = 0.5
 _RIPPLE_UM = 0.9
-_RIPPLE_MM = 0.33
+_RIPPLE_MM = 0.3
 
 
 class FocusSurface:

@@ -29,11 +29,11 @@ class Carriage:
             self._slide = np.clip(self._slide, self._shafts, self._shafts + self._backlash)
             self.highest_z_um = max(self.highest_z_um, motors.z_um)
 
-    def lose_steps(self, x_um: float, y_um: float) -> None:
+    def lose_steps(self, x_um: float, y_um: float, z_um: float = 0.0) -> None:
         """Leave the slide this far behind where the motors believe it is."""
         with self._lock:
-            self._shafts -= (x_um, y_um, 0)
-            self._slide -= (x_um, y_um, 0)
+            self._shafts -= (x_um, y_um, z_um)
+            self._slide -= (x_um, y_um, z_um)
 
     def position(self) -> Position:
         """Where the slide really is, from the motors' zero."""

@@ -1,16 +1,20 @@
 """Real cells for the virtual smear, from folders that hold a folder of single-cell images for each class."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from leukoscope.classes import class_name
 from leukoscope.errors import InputError
-from leukoscope.images import image_paths, read_image
+from leukoscope.images import images_in, read_image
 from leukoscope.simulator.sprite import Sprite
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.patch import CROP_PX, PATCH_PX, PATCH_UM, PATCH_UM_PER_PX, resize, white_balance
+
+log = logging.getLogger(__name__)
 
 _REACH_UM = CROP_PX * PATCH_UM_PER_PX / 2
 _LOBE_GAP_PX = 15
@@ -31,11 +35,11 @@ class RealCells:
         for folder in folders:
             if not folder.is_dir():
                 raise InputError(f"{folder}: no such folder")
-            paths = [path for path in image_paths([folder]) if path.parent != folder]
+            paths = [path for path in images_in(folder) if path.parent != folder]
             if not paths:
                 raise InputError(f"{folder}: expected a folder of images for each class, such as neutrophil/")
             for path in paths:
-                self._paths.setdefault(path.relative_to(folder).parts[0], []).append(path)
+                self._paths.setdefault(class_name(path.relative_to(folder).parts[0]), []).append(path)
         self.labels = frozenset(self._paths)
         self._decks: dict[str, list[int]] = {label: [] for label in self.labels}
 
@@ -50,8 +54,11 @@ class RealCells:
             if not deck:
                 deck += rng.permutation(count).tolist()
             key = deck.pop()
-            if shows_one_cell(self._square(label, key)):
-                return key
+            try:
+                if shows_one_cell(self._square(label, key)):
+                    return key
+            except InputError as error:
+                log.warning("left out of the smear: %s", error)
         raise InputError(f"{self.path(label, 0).parent}: no image shows a single cell in its centre")
 
     def sprite(self, label: str, key: int) -> Sprite:

@@ -14,11 +14,11 @@ from leukoscope.simulator.sprite import CellSource, Sprite
 from leukoscope.vision.image import Floats
 
 NORMAL_BLOOD = {"neutrophil": 58.0, "lymphocyte": 30.0, "monocyte": 7.0, "eosinophil": 4.0, "basophil": 1.0}
-MONOLAYER = (0.4, 1.3)
-"""The least and the most layers of red cells that count as monolayer."""
+MONOLAYER = (0.4, 1.5)
+"""The least and the most layers of red cells that count as monolayer: they cover 20% and 65% of a field."""
 
 _PROFILE_X_UM = (-5500, -2600, 2600, 4400)
-_PROFILE_LAYERS = (4.0, MONOLAYER[1], MONOLAYER[0], 0.0)
+_PROFILE_LAYERS = (4.0, 1.3, 0.4, 0.0)
 _TILE_UM = 500.0
 
 
@@ -63,7 +63,7 @@ class Smear:
         """Layers of red cells. The zones bow like a tongue, and their borders wander."""
         if self._uniform is not None:
             return np.full(np.shape(x_um), self._uniform)
-        along = x_um + y_um**2 / 14_000 + 120 * np.sin(y_um / 330 + self.seed)
+        along = x_um + y_um**2 / 30_000 + 120 * np.sin(y_um / 330 + self.seed)
         layers: Floats = np.interp(along, _PROFILE_X_UM, _PROFILE_LAYERS)
         return layers
 

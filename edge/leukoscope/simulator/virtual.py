@@ -25,7 +25,7 @@ from leukoscope.vision.patch import WHITE
 
 Start = Literal["monolayer", "thick", "feathered"]
 
-_START_X_UM = {"monolayer": (-1500, 1000), "thick": (-5200, -3600), "feathered": (3200, 4200)}
+_START_X_UM = {"monolayer": (-1500, 1500), "thick": (-5200, -3600), "feathered": (3200, 4200)}
 _RIPPLE_WAVELENGTH_UM = 1000
 _Z_TRAVEL_UM = 1000
 _Z_HEADROOM_UM = 80

@@ -8,6 +8,8 @@ from leukoscope.vision.patch import resize
 
 _WINDOW_UM = 170
 _TILES = 4
+_LEAST_SHARPNESS_SHARE = 0.2
+_EXTRA_BLUR_PX = 1.5
 
 
 def _middle(frame: Image, um_per_px: float) -> Image:
@@ -39,14 +41,15 @@ def sharpness(frame: Image, um_per_px: float) -> float:
 
 
 def softness(frame: Image, um_per_px: float) -> float:
-    """How wide the edges in view are, whatever their number and contrast. Lower is sharper.
+    """The squared width of the edges in view, in µm², whatever their number and contrast. Lower is sharper.
 
     Near focus it follows a parabola in Z that is much the same for every field of a monolayer, so one frame
-    tells how far off focus it is. It is infinite for a frame with no edges.
+    tells how far off focus it is. Far from focus only noise is left, which can pass for fine edges, so
+    trust it only where `has_edges`.
     """
     green = _middle(frame, um_per_px).astype(np.float32)
     fine = _halve(green) if um_per_px < 0.25 else green
-    coarse = cv2.GaussianBlur(fine, (0, 0), 1.5)
+    coarse = cv2.GaussianBlur(fine, (0, 0), _EXTRA_BLUR_PX)
     fine_energy, coarse_energy = (
         cv2.resize(_slope_energy(image), (_TILES, _TILES), interpolation=cv2.INTER_AREA)
         for image in (fine, coarse)
@@ -56,8 +59,14 @@ def softness(frame: Image, um_per_px: float) -> float:
     if not coarse_energy.max() > 0:
         return np.inf
     gain = float(np.median(fine_energy[textured] / coarse_energy[textured]))
-    # For an edge blurred by σ, and then by s, the gain is √(1 + s²/σ²): this is σ²/s².
-    return 1 / (gain**2 - 1) if gain > 1 else np.inf
+    # For an edge blurred by σ, and then by s, the gain is √(1 + s²/σ²).
+    extra_blur_um = _EXTRA_BLUR_PX * um_per_px * len(green) / len(fine)
+    return extra_blur_um**2 / (gain**2 - 1) if gain > 1 else np.inf
+
+
+def has_edges(frame_sharpness: float, usual_sharpness: float) -> bool:
+    """Whether a frame's `softness` means anything, given the `sharpness` of a like field in focus."""
+    return frame_sharpness >= _LEAST_SHARPNESS_SHARE * usual_sharpness
 
 
 def _halve(image: Floats) -> Floats:

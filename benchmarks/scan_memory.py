@@ -1,0 +1,83 @@
+"""Peak memory of a scan that is stored as it goes, with the virtual microscope in another process."""
+
+import multiprocessing
+import sys
+import tempfile
+from multiprocessing.managers import BaseManager
+from pathlib import Path
+
+
+class _Simulator:
+    """Lives in the manager's process, where it plays camera, stage and clock."""
+
+    def __init__(self):
+        from leukoscope.simulator.virtual import VirtualMicroscope
+
+        self._microscope = VirtualMicroscope().for_scan()
+
+    def get(self, name):
+        return getattr(self._microscope, name)
+
+    def call(self, part, method, arguments):
+        return getattr(self.get(part), method)(*arguments)
+
+
+class _Manager(BaseManager):
+    pass
+
+
+_Manager.register("Simulator", _Simulator)
+
+
+class _Remote:
+    def __init__(self, simulator, part):
+        self._simulator, self._part = simulator, part
+
+    def __getattr__(self, method):
+        return lambda *arguments: self._simulator.call(self._part, method, arguments)
+
+
+def _scan(cells, answer):
+    from leukoscope.model.classifier import load_model
+    from leukoscope.results.request import ScanRequest
+    from leukoscope.results.store import Store
+    from leukoscope.scan.loop import finder_for, scan_slide
+    from leukoscope.scan.microscope import Microscope
+    from leukoscope.scan.settings import ScanSettings
+    from leukoscope.service.recording import Recorder
+
+    with (
+        _Manager() as manager,
+        tempfile.TemporaryDirectory() as folder,
+        Store(Path(folder), publishes=False, min_free_mb=0) as store,
+    ):
+        simulator, model = manager.Simulator(), load_model()
+        microscope = Microscope(
+            *(_Remote(simulator, part) for part in ("camera", "stage", "clock")),
+            *(simulator.get(name) for name in ("limits", "geometry", "correct")),
+        )
+        scan_id = store.begin(ScanRequest(target=cells), model.identity, simulated=True)
+        recorder = Recorder(store, scan_id, microscope.geometry.um_per_px)
+        result = scan_slide(microscope, finder_for(model), ScanSettings(target_cells=cells), recorder)
+        recorder.finish(result)
+    # Unlike getrusage, this peak does not inherit that of the process which started this one.
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    answer.send((result.reason, int(status["VmHWM"].split()[0]) * 1024 / 1e6))
+
+
+def peak_memory_mb(cells: int) -> float:
+    """The highest resident memory of a fresh process that scans this many cells on `leadscrew`."""
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe(duplex=False)
+    process = context.Process(target=_scan, args=(cells, theirs))
+    process.start()
+    theirs.close()
+    reason, peak_mb = ours.recv()
+    process.join()
+    if reason:
+        raise RuntimeError(f"the scan fell short: {reason}")
+    return peak_mb
+
+
+if __name__ == "__main__":
+    print(f"{peak_memory_mb(int(sys.argv[1]) if sys.argv[1:] else 100):.0f} MB")

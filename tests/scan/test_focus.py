@@ -1,0 +1,96 @@
+import dataclasses
+
+import cv2
+import numpy as np
+import pytest
+
+from leukoscope.hardware.protocols import Limits
+from leukoscope.scan.focus import autofocus
+from leukoscope.scan.loop import scan_slide
+from leukoscope.scan.settings import ScanSettings
+from leukoscope.simulator import optics
+from leukoscope.simulator.faults import Fault
+from leukoscope.simulator.rigs import FLEXURE
+from leukoscope.simulator.truth import exposure_of
+from virtual import AtField, find_nuclei, scan, small_scope
+
+
+def defocus_of_counted(scope, result):
+    return np.abs([exposure_of(scope, field).defocus_um for field in result.fields if field.counted])
+
+
+def out_of_focus(by_um, **changes):
+    scope = small_scope(start_defocus_um=0, **changes)
+    scope.carriage.lose_steps(0, 0, -by_um)
+    return scope
+
+
+@pytest.fixture
+def harsher_optics(monkeypatch):
+    """Defocus by diffraction at NA 0.65, and noise that is correlated as a demosaiced sensor's is."""
+
+    def defocus(image, defocus_um, um_per_px, _):
+        frequency = np.hypot(*np.meshgrid(*[np.fft.fftfreq(256, um_per_px)] * 2))
+        axial = np.sqrt(np.maximum(0.54**-2 - frequency**2, 0))
+        pupil = (frequency <= 0.65 / 0.54) * np.exp(2j * np.pi * defocus_um * axial)
+        reach = min(int(abs(defocus_um) / um_per_px) + 10, 127)
+        middle = slice(128 - reach, 129 + reach)
+        spread = np.fft.fftshift(np.abs(np.fft.ifft2(pupil)) ** 2)[middle, middle]
+        return cv2.filter2D(image, -1, spread / spread.sum())
+
+    def add_noise(image, _, rng):
+        noise = cv2.GaussianBlur(rng.standard_normal(image.shape, np.float32), (0, 0), 0.8)
+        return cv2.add(image, 9 * noise, dtype=cv2.CV_8U)
+
+    monkeypatch.setattr(optics, "defocus", defocus)
+    monkeypatch.setattr(optics, "add_noise", add_noise)
+
+
+@pytest.mark.parametrize("by_um", [-55, -30, -4, 0, 11, 30, 55])
+def test_autofocus_finds_focus_from_either_side(by_um):
+    scope = out_of_focus(by_um, rig=FLEXURE)
+    assert autofocus(scope.for_scan(), 1.0, 60.0) == scope.stage.position().z_um
+    assert abs(scope.defocus_um()) < 0.2
+
+
+@pytest.mark.parametrize("by_um", [3, 14, 17, 20])
+@pytest.mark.parametrize("fault", [Fault.NO_SLIDE, Fault.STALLED_FOCUS])
+def test_autofocus_goes_back_when_there_is_no_peak(fault, by_um):
+    scope = out_of_focus(by_um)
+    scope.faults.add(fault)
+    assert autofocus(scope.for_scan(), 1.0, 60.0) is None
+    assert scope.stage.position() == (0, 0, 0)
+
+
+def test_b11_b12_focus_is_predicted_over_a_dome_and_checked_in_every_field():
+    scope = small_scope(rig=FLEXURE, dome_radius_um=30_000)
+    result = scan(scope, 110)
+    assert np.ptp([exposure.view.centre_um[1] for exposure in scope.exposures]) > 2500
+    assert defocus_of_counted(scope, result).max() < 1
+    assert result.frames < 1.6 * len(result.fields)
+
+
+@pytest.mark.parametrize("knock_um", [2.5, -9, 14])
+def test_a_knock_to_the_focus_is_noticed_with_harsher_optics(harsher_optics, knock_um):
+    scope = small_scope(size_px=(480, 400), um_per_px=0.21, per_mm2=300)
+    result = scan(scope, 20, AtField(3, lambda: scope.carriage.lose_steps(0, 0, knock_um)))
+    assert result.status == "complete"
+    assert len(result.fields) > 6
+    assert defocus_of_counted(scope, result).max() < 1
+
+
+def test_a_shallow_oil_objective_is_kept_in_focus():
+    scope = small_scope(depth_of_field_um=0.4)
+    result = scan(scope, 40, depth_of_field_um=0.4)
+    assert result.status == "complete"
+    assert defocus_of_counted(scope, result).max() < 0.4
+
+
+@pytest.mark.parametrize("focus_beyond_um", [3, 9, 40])
+def test_z_stops_at_its_limit_though_focus_lies_beyond(focus_beyond_um):
+    scope = out_of_focus(-2 - focus_beyond_um, tilt_um_per_mm=0)
+    limits = Limits(scope.limits.low, scope.limits.high._replace(z_um=2.0))
+    result = scan_slide(dataclasses.replace(scope.for_scan(), limits=limits), find_nuclei, ScanSettings(10))
+    assert scope.carriage.highest_z_um == 2.0
+    assert (result.status, result.cells) == ("incomplete", ())
+    assert "focus lies" in result.reason
