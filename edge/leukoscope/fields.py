@@ -16,6 +16,7 @@ from leukoscope.parallel import each
 from leukoscope.results.cell import Cell
 from leukoscope.results.document import Document, new_result_id, result_document, utc_now
 from leukoscope.vision.density import has_stain
+from leukoscope.vision.image import Image
 from leukoscope.vision.scale import estimate_um_per_px
 
 # Objectives differ by more than this, and estimates through one objective by less.
@@ -46,15 +47,21 @@ def count_fields(
 
     def count(job: tuple[Path, float | None]) -> CountedField:
         path, scale = job
-        image = read_colour_image(path)
-        if scale is None and has_stain(image):
-            raise InputError(f"{path}: too few free red cells to tell the scale; give --um-per-px")
-        cells = find_cells(image, scale, model, str(path)) if scale else []
+        cells = count_field(read_colour_image(path), scale, model, str(path))
         return CountedField(
             path, scale, cells if keep_patches else [replace(cell, patch=None) for cell in cells]
         )
 
     return each(count, zip(paths, scales, strict=True))
+
+
+def count_field(image: Image, um_per_px: float | None, model: Model, name: str) -> list[Cell]:
+    """One field's cells. A field with no known scale must be blank."""
+    if um_per_px:
+        return find_cells(image, um_per_px, model, name)
+    if has_stain(image):
+        raise InputError(f"{name}: too few free red cells to tell the scale; give --um-per-px")
+    return []
 
 
 def pooled_scales(estimates: Sequence[Estimate | InputError]) -> list[float | None]:

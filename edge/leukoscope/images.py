@@ -14,8 +14,9 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff")
 MAX_FILE_BYTES = 6 * MAX_IMAGE_PIXELS
 
 
-def read_image(path: Path) -> Image:
+def read_image(path: Path | str) -> Image:
     """An image file as 8-bit BGR, turned as its EXIF data says."""
+    path = Path(path)
     if path.is_dir():
         raise InputError(f"{path}: the folder holds no JPEG, PNG, BMP or TIFF image")
     try:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from leukoscope import UM_PER_PX_RANGE
 from leukoscope.classes import UNIDENTIFIED, class_name
 from leukoscope.errors import InputError
 from leukoscope.images import images_in
@@ -76,10 +77,11 @@ def _sample(row: Row, folder: Path) -> Sample:
 def _scale(row: Row) -> float | None:
     if not (typed := row.cells.get("um_per_px")):
         return None
+    low, high = UM_PER_PX_RANGE
     try:
         # No scale reaches a thousand, so a comma can only be a decimal mark.
-        if 0.01 <= (um_per_px := float(typed.replace(",", "."))) <= 2:
+        if low <= (um_per_px := float(typed.replace(",", "."))) <= high:
             return um_per_px
     except ValueError:
         pass
-    raise InputError(f"{row.place}: um_per_px is {typed!r}, not a number from 0.01 to 2")
+    raise InputError(f"{row.place}: um_per_px is {typed!r}, not a number from {low} to {high}")

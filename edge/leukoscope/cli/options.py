@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from leukoscope import UM_PER_PX_RANGE
+
 Number = TypeVar("Number", int, float)
 
 
@@ -34,7 +36,7 @@ def add_scale(parser: argparse.ArgumentParser) -> None:
     """`--um-per-px`; None asks for an estimate."""
     parser.add_argument(
         "--um-per-px",
-        type=between(float, 0.01, 2.0),
+        type=between(float, *UM_PER_PX_RANGE),
         metavar="F",
         help="micrometres per pixel (default: estimated from the red cells)",
     )

@@ -10,8 +10,8 @@ from leukoscope.vision.image import Floats, Image
 
 _NECK_SHARE = 0.68
 _WIDEST_LOBED_NUCLEUS_UM = 17.0
-_WHOLE_NUCLEUS_RADIUS_UM = 3.2
-_WHOLE_NUCLEI_APART_UM = 7.2
+_WHOLE_NUCLEUS_RADIUS_UM = 3.0
+_TWO_WHOLE_NUCLEI_UM = 14.0
 _REACH_UM = 20.0
 _WIDEST_CELL_UM = 27.0
 _FRAGMENT_SHARE = 0.25
@@ -73,7 +73,7 @@ def _one_cell(first: _Piece, second: _Piece, um_per_px: float) -> bool:
         return width_um <= _WIDEST_CELL_UM
     both_whole = (
         min(first.core_radius, second.core_radius) * um_per_px >= _WHOLE_NUCLEUS_RADIUS_UM
-        and np.hypot(*(first.core - second.core)) * um_per_px >= _WHOLE_NUCLEI_APART_UM
+        and width_um >= _TWO_WHOLE_NUCLEI_UM
     )
     return not both_whole and width_um <= _WIDEST_LOBED_NUCLEUS_UM
 

@@ -26,7 +26,7 @@ def estimate_um_per_px(field: Image) -> float | None:
 def single_cell_um_per_px(image: Image) -> float:
     """The scale of one cell's picture: as analysers frame it, unless its red cells clearly say otherwise."""
     framed = PATCH_UM / min(image.shape[:2])
-    diameters_px = _red_cell_diameters_px(image, 72, least_share=0.2)
+    diameters_px = _red_cell_diameters_px(image, 90, least_share=0.2)
     if len(diameters_px) < 3:
         return framed
     # A few cells vary, and anaemia shrinks them all, so even the doubtful ones must disagree with the frame.

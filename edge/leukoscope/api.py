@@ -1,0 +1,43 @@
+"""Leukoscope from Python: load a model, classify an array, count a field. See docs/python.md."""
+
+from pathlib import Path
+
+import numpy as np
+
+from leukoscope import UM_PER_PX_RANGE
+from leukoscope.analysis import classify_cell
+from leukoscope.errors import InputError
+from leukoscope.fields import CountedField, count_field, fields_document
+from leukoscope.images import read_image, require_colour
+from leukoscope.model.classifier import Model, load_model
+from leukoscope.model.decision import Call
+from leukoscope.results.document import Document, utc_now
+from leukoscope.vision.image import Image
+from leukoscope.vision.scale import estimate_um_per_px
+
+__all__ = ["Call", "Document", "Model", "classify", "count", "load_model", "read_image"]
+
+
+def classify(image: Image, model: Model, um_per_px: float | None = None) -> Call:
+    """Type the cell in the middle of an 8-bit BGR image."""
+    return classify_cell(_checked(image, um_per_px), model, um_per_px)
+
+
+def count(field: Image, model: Model, um_per_px: float | None = None) -> Document:
+    """The result document of one 8-bit BGR field. Without a scale, the red cells give one."""
+    started_utc, field = utc_now(), _checked(field, um_per_px)
+    um_per_px = um_per_px or estimate_um_per_px(field)
+    cells = count_field(field, um_per_px, model, "field")
+    return fields_document([CountedField(Path("field"), um_per_px, cells)], [], model, started_utc)
+
+
+def _checked(image: Image, um_per_px: float | None) -> Image:
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        raise InputError(
+            f"the image is {image.dtype} of shape {image.shape}, not uint8 of height × width × 3"
+        )
+    low, high = UM_PER_PX_RANGE
+    if um_per_px is not None and not low <= um_per_px <= high:
+        raise InputError(f"um_per_px is {um_per_px}, not between {low} and {high}")
+    require_colour(image, "the array")
+    return np.ascontiguousarray(image)
