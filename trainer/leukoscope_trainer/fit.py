@@ -11,11 +11,13 @@ from leukoscope.model.decision import couple
 from leukoscope.model.features import EMBEDDING
 from leukoscope.model.file import SVM, ModelFile
 from leukoscope.model.recipe import Recipe
+from leukoscope.vision.legibility import USUAL_LIMITS
 from leukoscope_trainer.cells import MADE, Cells, held_out
 from leukoscope_trainer.export import export_svm, margins
 from leukoscope_trainer.measure import measure_cells
+from leukoscope_trainer.search import searched
 from leukoscope_trainer.space import fit_space
-from leukoscope_trainer.svm import calibrate, fit_svm
+from leukoscope_trainer.svm import calibrate, fit_balanced_svm
 
 # An SVM's training time grows faster than its rows; past this many, more real cells replace augmented ones.
 _MOST_VIEWS = 100_000
@@ -31,11 +33,15 @@ def fit_model(cells: Cells, recipe: Recipe, seed: int, embedding_onnx: bytes | N
 
     measurements = measure_cells(cells, recipe.blocks, recipe.copies, seed, embedding_onnx)
     graphs, features = fit_space(measurements, ~held, recipe, seed)
+    with working("searching"):
+        recipe = searched(
+            features[~held], targets[~held], np.repeat(cells.groups, views)[~held], recipe, seed
+        )
     with working("calibrating"):
-        trial = margins(fit_svm(features[~held], targets[~held], recipe), features[held])
+        trial = margins(fit_balanced_svm(features[~held], targets[~held], recipe, seed), features[held])
         sharpness = calibrate(trial, targets[held], len(classes))
     with working("fitting the SVM"):
-        graphs[SVM] = export_svm(fit_svm(features, targets, recipe), features)
+        graphs[SVM] = export_svm(fit_balanced_svm(features, targets, recipe, seed), features)
     if embedding_onnx:
         graphs[EMBEDDING] = embedding_onnx
 
@@ -48,4 +54,4 @@ def fit_model(cells: Cells, recipe: Recipe, seed: int, embedding_onnx: bytes | N
         "held_out_cells": len(right),
         "held_out_accuracy": round(float(right.mean()), 4),
     }
-    return ModelFile(recipe, tuple(classes.tolist()), sharpness, card, graphs)
+    return ModelFile(recipe, tuple(classes.tolist()), sharpness, card, graphs, cells.legible(USUAL_LIMITS))

@@ -27,11 +27,14 @@ Measurements = list[list[Floats]]
 
 
 def measure_cells(
-    cells: Cells, blocks: Sequence[Block], copies: int, seed: int, embedding_onnx: bytes | None = None
+    cells: Cells,
+    blocks: Sequence[Block],
+    copies: int,
+    seed: int,
+    embedding_onnx: bytes | None = None,
 ) -> Measurements:
     """Run each block's measure on each view."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "leukoscope")
-    memory = joblib.Memory(folder, verbose=0)
+    memory = joblib.Memory(cache_folder(), verbose=0)
     rng = np.random.default_rng(seed)
     starts = range(0, len(cells.patches), _CHUNK)
     some = _SURROUNDINGS_PER_CHUNK if copies else 0
@@ -57,6 +60,11 @@ def measure_cells(
     return measurements
 
 
+def cache_folder() -> Path:
+    """Where work that can be done again is kept."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "leukoscope")
+
+
 def views(
     patches: Sequence[Image], surroundings: Sequence[Image], copies: int, seed: Sequence[int]
 ) -> list[Image]:
@@ -79,7 +87,7 @@ def _measure_chunk(
     memory: joblib.Memory,
 ) -> Measurements:
     cv2.setNumThreads(1)
-    key = joblib.hash((patches, surroundings, copies, seed if copies else None, _code_version()))
+    key = joblib.hash((patches, surroundings, copies, seed if copies else None, code_version()))
     crops = cache(lambda: views(list(patches), surroundings, copies, seed))
     cached = memory.cache(_measure_block, ignore=["crops"])
     packed = [
@@ -101,7 +109,11 @@ def _measure_block(
 
 
 @cache
-def _code_version() -> str:
-    """Changes whenever code that a measurement may depend on does, so that the cache is never stale."""
-    sources = [*sorted(Path(leukoscope.__file__).parent.glob("vision/**/*.py")), Path(augment.__file__)]
+def code_version(*more: Path) -> str:
+    """Changes whenever code that a measurement may depend on does, or `more`, so that a cache is never stale."""
+    sources = [
+        *sorted(Path(leukoscope.__file__).parent.glob("vision/**/*.py")),
+        Path(augment.__file__),
+        *more,
+    ]
     return str(joblib.hash([cv2.__version__, *(source.read_bytes() for source in sources)]))

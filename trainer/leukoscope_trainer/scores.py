@@ -1,9 +1,9 @@
 """How well labels agree with the truth."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from sklearn import metrics
 
 
@@ -14,6 +14,7 @@ def scores(truth: Sequence[str], answers: Sequence[str]) -> dict[str, Any]:
     precision, recall, f1, support = metrics.precision_recall_fscore_support(
         truth, answers, labels=true_classes, zero_division=0
     )
+    pairs = Counter(zip(truth, answers, strict=True))
     return {
         "cells": len(truth),
         "accuracy": float(metrics.accuracy_score(truth, answers)),
@@ -26,8 +27,5 @@ def scores(truth: Sequence[str], answers: Sequence[str]) -> dict[str, Any]:
             for label, count, p, r, f in zip(true_classes, support, precision, recall, f1, strict=True)
         },
         "classes": classes,
-        "confusion": [
-            [int(np.sum((np.array(truth) == row) & (np.array(answers) == column))) for column in classes]
-            for row in true_classes
-        ],
+        "confusion": [[pairs[row, column] for column in classes] for row in true_classes],
     }

@@ -1,6 +1,7 @@
 """Learning the space in which the SVM works: vocabularies, then one projection of all blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 from sklearn.cluster import MiniBatchKMeans
@@ -8,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from leukoscope.cli.progress import progress
+from leukoscope.cli.progress import working
 from leukoscope.errors import InputError
 from leukoscope.model.features import EMBEDDING, encoder, vocabulary_name
 from leukoscope.model.file import PROJECTION
@@ -20,21 +21,28 @@ from leukoscope_trainer.export import export_projection, export_vocabulary
 from leukoscope_trainer.measure import Measurements
 
 _DESCRIPTORS_PER_WORD = 200
+_WIDEST_COVARIANCE = 3000
+
+Step = Callable[[str], AbstractContextManager[None]]
+"""Wraps each named step of training, to show it or to time it."""
 
 
 def fit_space(
-    measurements: Measurements, training: Mask, recipe: Recipe, seed: int
+    measurements: Measurements, training: Mask, recipe: Recipe, seed: int, step: Step = working
 ) -> tuple[dict[str, bytes], Floats]:
     """Learn from the training views alone; return the graphs, and every view's features."""
     graphs, parts = {}, []
     for index, (block, values) in enumerate(zip(recipe.blocks, measurements, strict=True)):
         if block.words:
             seen = [values[view] for view in np.flatnonzero(training)]
-            graphs[vocabulary_name(index)] = fit_vocabulary(seen, block.words, seed)
+            with step("vocabulary"):
+                graphs[vocabulary_name(index)] = fit_vocabulary(seen, block.words, seed)
         encode = encoder(block, graphs.get(vocabulary_name(index)))
-        parts.append(np.stack([encode(value) for value in progress(values, "words")]))
-    graphs[PROJECTION] = fit_projection([part[training] for part in parts], recipe)
-    return graphs, Graph(graphs[PROJECTION], "variable")(np.hstack(parts))
+        with step("histograms"):
+            parts.append(np.stack([encode(value) for value in values]))
+    with step("projection"):
+        graphs[PROJECTION] = fit_projection([part[training] for part in parts], recipe)
+        return graphs, Graph(graphs[PROJECTION], "variable")(np.hstack(parts))
 
 
 def fit_vocabulary(descriptors: Sequence[Floats], words: int, seed: int) -> bytes:
@@ -55,9 +63,12 @@ def fit_projection(parts: Sequence[Floats], recipe: Recipe) -> bytes:
     scaler = StandardScaler().fit(vectors)
     norm = np.hypot.reduce([block.weight for block in recipe.blocks])
     scaler.scale_ = norm * np.concatenate([_spread(*pair) for pair in zip(recipe.blocks, parts, strict=True)])
-    pca = PCA(min(recipe.components, *vectors.shape), svd_solver="covariance_eigh").fit(
-        scaler.transform(vectors)
-    )
+    if not recipe.scaled:
+        scaler.scale_[:] = 1
+    # A pyramid's covariance matrix would have up to a hundred million entries.
+    solver = "covariance_eigh" if vectors.shape[1] <= _WIDEST_COVARIANCE else "randomized"
+    pca = PCA(min(recipe.components, *vectors.shape), svd_solver=solver, random_state=0)
+    pca.fit(scaler.transform(vectors))
     return export_projection(make_pipeline(scaler, pca), vectors)
 
 

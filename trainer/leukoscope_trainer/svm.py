@@ -7,6 +7,7 @@ from sklearn.svm import SVC
 from leukoscope.model.decision import couple
 from leukoscope.model.recipe import Recipe
 from leukoscope.vision.image import Floats
+from leukoscope_trainer.balance import balanced
 
 
 def fit_svm(features: Floats, targets: Floats, recipe: Recipe, weights: Floats | None = None) -> SVC:
@@ -19,6 +20,12 @@ def fit_svm(features: Floats, targets: Floats, recipe: Recipe, weights: Floats |
         cache_size=1000,
     )
     return svm.fit(features, targets, sample_weight=weights)
+
+
+def fit_balanced_svm(features: Floats, targets: Floats, recipe: Recipe, seed: int) -> SVC:
+    """The same, having made up for rare classes as the recipe asks."""
+    rows, labels, weights = balanced(features, targets, recipe.balance, seed)
+    return fit_svm(rows, labels, recipe, weights)
 
 
 def calibrate(margins: Floats, targets: Floats, classes: int) -> float:

@@ -3,19 +3,20 @@
 import argparse
 import json
 from dataclasses import replace
-from pathlib import Path
 
 from leukoscope.cli import options
-from leukoscope.errors import InputError, ModelError
-from leukoscope_trainer.cli import inputs
+from leukoscope_trainer.cli import inputs, recipe_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_training(parser)
-    parser.add_argument("--recipe", default="default", metavar="NAME", help="default: default")
     parser.add_argument(
-        "--embedding", type=Path, metavar="FILE", help="a network from `embed` (default: the shipped model's)"
+        "--recipe",
+        default="default",
+        metavar="NAME",
+        help="such as classic, mlus-colour or ofast+hlus (default: default)",
     )
+    recipe_options.add_variations(parser, usual_search="none")
     parser.add_argument(
         "--credit", default="", metavar="TEXT", help="whose data this is, for the model's card"
     )
@@ -23,21 +24,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from leukoscope.durable import write_durably
     from leukoscope.model.classifier import Model
-    from leukoscope.model.features import EMBEDDING
     from leukoscope_trainer.fit import fit_model
-    from leukoscope_trainer.recipes import RECIPES
 
-    if args.recipe not in RECIPES:
-        raise InputError(f"no recipe is named {args.recipe}; choose from {', '.join(RECIPES)}")
-    recipe = RECIPES[args.recipe]
-    network = _network(args.embedding) if any(block.kind == EMBEDDING for block in recipe.blocks) else None
+    recipe = recipe_options.chosen_recipe(args.recipe, args)
+    network = recipe_options.chosen_network([recipe], args)
     cells, status = inputs.read_training_cells(args)
     file = fit_model(cells, recipe, args.seed, network)
     card = {**file.card, "credit": args.credit}
     data = replace(file, card=card).to_bytes()
     model = Model.from_bytes(data, str(args.out))
-    inputs.write_whole(args.out, data)
+    write_durably(args.out, data)
     if args.json:
         print(json.dumps({"path": str(args.out), "model": model.identity, **card}))
     else:
@@ -46,21 +44,3 @@ def run(args: argparse.Namespace) -> int:
             f"{card['held_out_accuracy']:.1%} right on {card['held_out_cells']} held-out cells."
         )
     return status
-
-
-def _network(path: Path | None) -> bytes:
-    import numpy as np
-
-    from leukoscope.model.classifier import load_model
-    from leukoscope.model.features import EMBEDDING, measurer
-    from leukoscope.model.recipe import Block
-    from leukoscope.vision.patch import CROP_PX
-
-    if path is None:
-        return load_model().file.graphs[EMBEDDING]
-    network = path.read_bytes()
-    try:
-        measurer(Block(EMBEDDING), network)(np.zeros((CROP_PX, CROP_PX, 3), np.uint8))
-    except Exception as error:  # onnxruntime's exceptions have no narrower root
-        raise ModelError(f"{path}: damaged, or not a network from `leukoscope-train embed`") from error
-    return network

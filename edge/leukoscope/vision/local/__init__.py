@@ -1,0 +1,1 @@
+"""Local descriptors at keypoints or on grids, after López-Puigdollers, Traver and Pla."""

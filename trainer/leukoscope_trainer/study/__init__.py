@@ -1,0 +1,1 @@
+"""Comparing recipes by paper 1's protocol."""
