@@ -1,6 +1,4 @@
-"""Exposure, white balance, flat field and the fading of colour."""
-
-from collections.abc import Sequence
+"""Exposure, white balance and flat field."""
 
 import cv2
 import numpy as np
@@ -12,6 +10,7 @@ from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.patch import background_colour
 
 DARKEST_LEVEL = 80
+DETAIL = (4 * GRID[0], 4 * GRID[1])
 
 _GLASS_LEVEL = 210
 _CLIPPED_LEVEL = 250
@@ -20,7 +19,6 @@ _COLOUR_GAINS = (0.25, 8.0)
 _BLANK_FRAMES = 8
 _MOST_FLICKER = 0.04
 _MOST_DIRT = 0.02
-_DETAIL = (4 * GRID[0], 4 * GRID[1])
 
 
 def choose_exposure(camera: Camera) -> Exposure:
@@ -50,7 +48,7 @@ def _improved(exposure: Exposure, glass: Floats) -> Exposure:
 
 def measure_glass(camera: Camera) -> Floats:
     """The grid of a blank field's B, G and R."""
-    frames = np.array([_detail(camera.capture()) for _ in range(_BLANK_FRAMES)])
+    frames = np.array([detail(camera.capture()) for _ in range(_BLANK_FRAMES)])
     blank = frames.mean(axis=0)
     glass = coarse(blank)
     brightest = glass.max(axis=(0, 1))
@@ -62,52 +60,22 @@ def measure_glass(camera: Camera) -> Floats:
         raise CalibrationError("the blank field is strongly coloured; use a white lamp with no filter")
     if max(np.abs(coarse(frame) - glass).max() for frame in frames) > _MOST_FLICKER * brightest.max():
         raise CalibrationError("the lamp flickers; run it at full brightness from a steady supply")
-    green = blank[..., 1]
-    spots = green < 0.95 * cv2.morphologyEx(green, cv2.MORPH_CLOSE, np.ones((31, 31), np.uint8))
-    if spots[well_lit(blank)].mean() > _MOST_DIRT:
+    if _spots(blank[..., 1])[well_lit(blank)].mean() > _MOST_DIRT:
         raise CalibrationError(
             "the field is not blank; move to clear glass, and clean the slide and the lens"
         )
     return glass
 
 
-def measure_saturation(frames: Sequence[Image], glass: Floats) -> Floats:
-    """The grid of the share of colour that is kept, from uncorrected frames of a monolayer.
-
-    Red cells have one colour, so their colour for a given darkness should be the same all over the frame.
-    """
-    bare = cv2.resize(glass, _DETAIL)
-    absorbed = np.array([1 - _detail(frame) / np.maximum(bare, 1) for frame in frames], np.float32)
-    darkness = absorbed @ np.array([0.114, 0.587, 0.299], np.float32)
-    stained = (darkness > 0.08) & well_lit(bare)
-    if stained.mean() < 0.05:
-        raise CalibrationError("too few red cells show; calibrate on the monolayer of a stained smear")
-    colour = (absorbed - darkness[..., None])[stained]
-    hue = np.median(colour, axis=0)
-    if np.linalg.norm(hue) < 0.01:
-        raise CalibrationError("the smear shows no colour; calibrate on a stained one, with a colour camera")
-    terms = np.broadcast_to(_smooth_terms(_DETAIL), (*stained.shape, 7))[stained]
-    surface = _robust_fit(terms * darkness[stained][:, None], colour @ hue / np.linalg.norm(hue))
-    saturation = _smooth_terms(GRID) @ surface
-    kept: Floats = np.clip(saturation / saturation[well_lit(glass)].max(), 0.05, 1)
-    return kept
+def _spots(green: Floats) -> Image:
+    """What is darker than all its surroundings. The padding keeps a vignetted edge from being so."""
+    reach = 15
+    padded = np.pad(green, reach, mode="edge")
+    around = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, np.ones((2 * reach + 1,) * 2, np.uint8))
+    spots: Image = green < 0.95 * around[reach:-reach, reach:-reach]
+    return spots
 
 
-def _detail(frame: Image) -> Floats:
-    return cv2.resize(frame.astype(np.float32), _DETAIL, interpolation=cv2.INTER_AREA)
-
-
-def _smooth_terms(size: tuple[int, int]) -> Floats:
-    """At each place, the terms of a bowl that may be off centre, oval and flat-bottomed."""
-    x, y = np.meshgrid(*((2 * np.arange(side) + 1) / side - 1 for side in size))
-    return np.dstack([np.ones_like(x), x, y, x * x, y * y, x * y, (x * x + y * y) ** 2])
-
-
-def _robust_fit(terms: Floats, values: Floats) -> Floats:
-    """Least squares that leaves out what does not follow the rest: nuclei, platelets and dirt."""
-    typical = np.ones(len(values), bool)
-    for _ in range(4):
-        weights: Floats = np.linalg.lstsq(terms[typical], values[typical], rcond=None)[0]
-        misses = np.abs(values - terms @ weights)
-        typical = misses <= 4 * np.median(misses)
-    return weights
+def detail(frame: Image) -> Floats:
+    """The frame at a size where red cells still show, and noise hardly does."""
+    return cv2.resize(frame.astype(np.float32), DETAIL, interpolation=cv2.INTER_AREA)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leukoscope.calibration.fading import Overlap
 from leukoscope.calibration.record import CalibrationError
 from leukoscope.hardware.protocols import Position
 from leukoscope.scan.microscope import Microscope
@@ -24,8 +25,7 @@ class AxisMotion(NamedTuple):
     px_per_um: Floats
     """How far the view moves across and down."""
     backlash_um: float
-    frames: list[Image]
-    """Uncorrected, of different fields."""
+    overlaps: list[Overlap]
 
 
 class StageProbe:
@@ -54,15 +54,15 @@ class StageProbe:
         frame = self._microscope.camera.capture()
         stride_um = _STRIDE_SHARE * min(self._microscope.correct(frame).shape[:2]) * self._um_per_px
         _, _, frame = self._stride_until_view_moves(axis, stride_um, frame)
-        moved_um, moved_px, frames = 0.0, np.zeros(2), []
+        moved_um, moved_px, overlaps = 0.0, np.zeros(2), []
         for _ in range(_STRIDES):
-            step_um, step_px, frame = self._stride(axis, stride_um, frame)
-            moved_um, moved_px = moved_um + step_um, moved_px + step_px
-            frames.append(frame)
+            step_um, overlap = self._stride(axis, stride_um, frame)
+            moved_um, moved_px, frame = moved_um + step_um, moved_px + overlap.moved_px, overlap.after
+            overlaps.append(overlap)
         px_per_um = moved_px / moved_um
         back_um, back_px, _ = self._stride_until_view_moves(axis, -stride_um, frame)
         seen_um = float(back_px @ px_per_um / (px_per_um @ px_per_um))
-        return AxisMotion(px_per_um, max(seen_um - back_um, 0.0), frames)
+        return AxisMotion(px_per_um, max(seen_um - back_um, 0.0), overlaps)
 
     def _stride_until_view_moves(
         self, axis: int, stride_um: float, frame: Image
@@ -74,12 +74,12 @@ class StageProbe:
                     f"the picture stood still while {'XY'[axis]} moved {abs(moved_um):.0f} µm; "
                     "check that motor, its coupling, and that the slide is held"
                 )
-            step_um, step_px, frame = self._stride(axis, stride_um, frame)
-            moved_um, moved_px = moved_um + step_um, moved_px + step_px
+            step_um, overlap = self._stride(axis, stride_um, frame)
+            moved_um, moved_px, frame = moved_um + step_um, moved_px + overlap.moved_px, overlap.after
         return moved_um, moved_px, frame
 
-    def _stride(self, axis: int, stride_um: float, before: Image) -> tuple[float, Floats, Image]:
-        """How far the motor and the view moved, and the new frame."""
+    def _stride(self, axis: int, stride_um: float, before: Image) -> tuple[float, Overlap]:
+        """How far the motor moved, and what the camera saw of it."""
         start_um = self._stage.position()[axis]
         after, correct = self._go(axis, start_um + stride_um), self._microscope.correct
         moved_px = shift_px(correct(before), correct(after), self._um_per_px)
@@ -88,7 +88,7 @@ class StageProbe:
                 f"a move of {abs(stride_um):.0f} µm in {'XY'[axis]} lost sight of the field; "
                 "check that axis's step size, and that the monolayer is in view"
             )
-        return self._stage.position()[axis] - start_um, np.array(moved_px), after
+        return self._stage.position()[axis] - start_um, Overlap(before, after, np.array(moved_px))
 
     def _pass_focus(self, step_um: float, end_um: float, expected: float) -> tuple[float, float]:
         """Step until the sharpness has peaked and fallen. Returns the peak's height and its sharpness."""

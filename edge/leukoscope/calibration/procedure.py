@@ -6,7 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from leukoscope.calibration.light import choose_exposure, measure_glass, measure_saturation
+from leukoscope.calibration.fading import Overlap, measure_saturation
+from leukoscope.calibration.light import choose_exposure, measure_glass
 from leukoscope.calibration.motion import StageProbe
 from leukoscope.calibration.record import Calibration, CalibrationError, rig_settings
 from leukoscope.config.rig import Config
@@ -16,6 +17,7 @@ from leukoscope.scan.microscope import Geometry, Microscope
 from leukoscope.vision.flatfield import FlatField, usable_share
 from leukoscope.vision.image import Image
 from leukoscope.vision.legibility import COARSEST_UM_PER_PX
+from leukoscope.vision.registration import shift_px
 from leukoscope.vision.scale import estimate_um_per_px
 
 LEAST_APERTURE = 0.5
@@ -24,6 +26,7 @@ NARROWEST_FIELD_UM = 70.0
 _RED_CELL_TOLERANCE = 0.25
 _GRATICULE_TOLERANCE = 0.05
 _MOST_DISTORTION = 0.1
+_NUDGES = 12
 
 
 class Operator(Protocol):
@@ -40,6 +43,9 @@ class Operator(Protocol):
 
     def show_glass(self) -> None:
         """Bring clear glass into view, leaving the focus alone."""
+
+    def nudge_slide(self) -> None:
+        """On a manual stage, move the slide by about a quarter of the picture."""
 
 
 def calibrate(instrument: Instrument, operator: Operator) -> Calibration:
@@ -68,12 +74,12 @@ def calibrate(instrument: Instrument, operator: Operator) -> Calibration:
     operator.show_monolayer()
     microscope = replace(instrument.begin_scan(), correct=even)
     if microscope.stage:
-        geometry, frames = _measure_stage(microscope, config, operator)
+        geometry, overlaps = _measure_stage(microscope, config, operator)
     else:
-        frames = [camera.capture()]
-        geometry = Geometry.aligned(_optical_scale(even(frames[0]), config))
-    _refuse_coarse(geometry.um_per_px)
-    saturation = measure_saturation(frames, glass)
+        geometry = Geometry.aligned(_optical_scale(even(camera.capture()), config))
+        _refuse_coarse(geometry.um_per_px)
+        overlaps = _overlaps_by_hand(microscope, geometry.um_per_px, operator)
+    saturation = measure_saturation(overlaps, glass)
     share = usable_share(glass, saturation)
     if (field_um := share * min(size_px) * geometry.um_per_px) < NARROWEST_FIELD_UM:
         raise CalibrationError(
@@ -95,7 +101,7 @@ def calibrate(instrument: Instrument, operator: Operator) -> Calibration:
 
 def _measure_stage(
     microscope: Microscope, config: Config, operator: Operator
-) -> tuple[Geometry, list[Image]]:
+) -> tuple[Geometry, list[Overlap]]:
     operator.tell("Focusing, and measuring the backlash of Z.")
     focusing = StageProbe(microscope, microscope.geometry.um_per_px)
     z_um = focusing.measure_z(config.scan.depth_of_field_um, config.scan.focus_range_um)
@@ -115,7 +121,31 @@ def _measure_stage(
     (a, b), (c, d) = np.linalg.inv(stage_to_camera).tolist()
     geometry = Geometry(((a, b), (c, d)), Position(x.backlash_um, y.backlash_um, z_um))
     _refuse_disagreement(geometry.um_per_px, optical, by_graticule=config.optics.um_per_px is not None)
-    return geometry, x.frames + y.frames
+    _refuse_coarse(geometry.um_per_px)
+    return geometry, x.overlaps + y.overlaps
+
+
+def _overlaps_by_hand(microscope: Microscope, um_per_px: float, operator: Operator) -> list[Overlap]:
+    """Ask for small moves until the view has gone both across and down."""
+    overlaps: list[Overlap] = []
+    before = microscope.camera.capture()
+    for _ in range(_NUDGES):
+        operator.nudge_slide()
+        after = microscope.camera.capture()
+        moved_px = shift_px(microscope.correct(before), microscope.correct(after), um_per_px)
+        shares = np.abs(moved_px or (0, 0)) / before.shape[1::-1]
+        if moved_px is None or shares.max() > 0.5:
+            operator.tell("That was too far: most of the picture must stay in view.")
+        elif shares.max() < 0.1:
+            operator.tell("That was too little.")
+        else:
+            overlaps.append(Overlap(before, after, np.array(moved_px)))
+            moves = np.array([overlap.moved_px for overlap in overlaps]) / before.shape[1::-1]
+            if np.linalg.matrix_rank(moves, tol=0.08) == 2:
+                return overlaps
+            operator.tell("Good. Now the same at right angles to that.")
+        before = after
+    raise CalibrationError(f"{_NUDGES} moves gave no two overlapping pictures at right angles; try again")
 
 
 def _optical_scale(frame: Image, config: Config) -> float:

@@ -33,6 +33,9 @@ class _TerminalOperator:
     def show_glass(self) -> None:
         ask("Push the slide along by hand until only clear glass is in view, then press Enter.")
 
+    def nudge_slide(self) -> None:
+        ask("Move the slide a little, by about ten red cells at 40× or four at 100×, then press Enter.")
+
 
 class _SimulatedOperator(_TerminalOperator):
     def load_slide(self) -> None:

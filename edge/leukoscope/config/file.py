@@ -45,6 +45,8 @@ def _explain(error: ErrorDetails, document: dict[str, Any]) -> str:
     match error["type"]:
         case "missing" if isinstance(error["loc"][-1], int):
             return f"{key} has too few values"
+        case "too_long":
+            return f"{key} has too many values; write numbers with no commas in them"
         case "missing":
             return f"{key} is missing"
         case "union_tag_not_found":

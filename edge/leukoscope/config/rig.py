@@ -10,8 +10,10 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from leukoscope.config.cameras import CameraSettings, LightSettings, Optics, PlainLightSettings
 from leukoscope.config.section import ConfigPath, Section, refuse_unknown_keys
 from leukoscope.config.stages import LimitSettings, LoadingSettings, StageSettings
+from leukoscope.reports.settings import ReportSection
 from leukoscope.scan.settings import ScanSettings
 from leukoscope.service.settings import DeploySection, MqttSection, ServiceSection, StoreSection
+from leukoscope.service.web.settings import WebSection
 
 CONFIG_VERSION = 1
 
@@ -50,6 +52,8 @@ class Config(Section):
     store: StoreSection = StoreSection()
     mqtt: MqttSection | None = None
     deploy: DeploySection = DeploySection()
+    web: WebSection = WebSection()
+    report: ReportSection = ReportSection()
 
     @property
     def pins(self) -> list[int]:

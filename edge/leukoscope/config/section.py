@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
 
@@ -29,14 +29,21 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, table: Any) -> Any:
+    def _fitting_keys(cls, table: Any) -> Any:
         # Runs first, so that a misspelt key is reported as such and not as a missing one.
         refuse_unknown_keys(table, cls.model_fields)
+        for key, value in table.items() if isinstance(table, dict) else ():
+            kind = cls.model_fields[key].annotation
+            # pydantic would read true as the number 1.
+            if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
+                raise ValueError(f"{key} cannot be true or false")
         return table
 
 
 def _beside_rig_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a null character")
     try:
         return folder / path.expanduser()
     except RuntimeError:

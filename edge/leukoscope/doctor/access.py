@@ -21,7 +21,7 @@ def check_devices(config: Config) -> str:
             raise LeukoscopeError(f"{getpass.getuser()} may not open {device}; {_remedy(device)}")
     if devices and os.geteuid() == 0:
         return "root may open anything; `sudo leukoscope-device doctor` checks as the service's user"
-    return f"{len(devices)} devices can be opened" if devices else "this rig needs no devices"
+    return f"{len(devices)} devices can be opened" if devices else "no devices to check"
 
 
 def _devices(config: Config) -> list[Path]:

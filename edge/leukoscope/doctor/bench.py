@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from leukoscope.calibration.light import measure_glass, measure_saturation
+import numpy as np
+
+from leukoscope.calibration.light import measure_glass
 from leukoscope.hardware.protocols import Position
 from leukoscope.model.classifier import Model
 from leukoscope.simulator.faults import Fault
@@ -30,7 +32,7 @@ def time_analysis(model: Model) -> dict[str, float]:
     scope.faults.add(Fault.NO_SLIDE)
     glass = measure_glass(scope.camera)
     scope.faults.clear()
-    correct = FlatField(rig.size_px, glass, measure_saturation([scope.render()], glass), share=1.0)
+    correct = FlatField(rig.size_px, glass, np.full(glass.shape[:2], 0.9), share=1.0)
     times_ms: dict[str, list[float]] = defaultdict(list)
 
     @contextmanager

@@ -56,6 +56,7 @@ class GpioMotors:
         self.um_per_step = (settings.x.um_per_step, settings.y.um_per_step, settings.z.um_per_step)
         self.can_home = settings.z.endstop_pin is not None
         self._speed = min(settings.steps_per_s, settings.steps_per_s2 * BRAKING_S)
+        self.xy_um_per_s = self._speed * min(self.um_per_step[:2])
         self._steps: Steps = (0, 0, 0)
         self._energised = False
         with claiming_pins() as gpiozero, ExitStack() as pins:

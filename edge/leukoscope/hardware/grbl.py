@@ -58,6 +58,7 @@ class Grbl:
             self.can_home = bool(self._board[_HOMING])
             x, y, z = (1000 / steps for steps in self._each_axis(_STEPS_PER_MM))
             self.um_per_step = (x, y, z)
+            self.xy_um_per_s = min(self._each_axis(_MAX_RATE)[:2]) * 1000 / 60
             self._steps = self._read_steps()
             if not self.can_home and self._status().state == "Alarm":
                 # Nothing else lifts the lock on such a board, and the operator must confirm an origin anyway.
@@ -91,13 +92,10 @@ class Grbl:
     def home(self, cancel: Event) -> None:
         self._reset()
         self._hold_motors()
-        searches_mm = 1.5 * sum(self._each_axis(_TRAVEL))
-        touches_mm = 20 * self._board[_PULL_OFF]
-        homing_s = 60 * (searches_mm / self._board[_HOMING_SEEK] + touches_mm / self._board[_HOMING_FEED])
         with self._halting_on_failure():
             self._link.send(b"$H\n")
             # While it homes, GRBL heeds nothing but a reset.
-            if self._await_ok(homing_s, cancel):
+            if self._await_ok(self._longest_homing_s(), cancel):
                 self._home = (0, 0, 0)
                 self._home, self._steps = self._read_steps(), (0, 0, 0)
             else:
@@ -115,6 +113,14 @@ class Grbl:
 
     def close(self) -> None:
         self._link.close()
+
+    def _longest_homing_s(self) -> float:
+        """GRBL searches one and a half times each axis's travel, then backs off and touches again."""
+        return 60 * sum(
+            1.5 * travel_mm / min(rate, self._board[_HOMING_SEEK])
+            + 7 * self._board[_PULL_OFF] / min(rate, self._board[_HOMING_FEED])
+            for travel_mm, rate in zip(self._each_axis(_TRAVEL), self._each_axis(_MAX_RATE), strict=True)
+        )
 
     def _hold_motors(self) -> None:
         if self._released:
@@ -190,9 +196,10 @@ class Grbl:
         return Ramp(length, min(along_path(_MAX_RATE) / 60, acceleration * BRAKING_S), acceleration)
 
     def _confirm_arrival(self, target: Steps) -> None:
-        # Reports resolve 1 µm (2.54 in inches), which is often coarser than a step.
+        # A report's last digit is often coarser than a step.
+        resolution_um = 2.54 if self._board[_INCHES] else 1.0
         for reported, wanted, size_um in zip(self._read_steps(), target, self.um_per_step, strict=True):
-            if abs(reported - wanted) * size_um > 1.5 + size_um:
+            if abs(reported - wanted) * size_um > resolution_um + size_um:
                 raise self._failure("did not arrive where it was sent, so its position is lost")
         self._steps = target
 
@@ -226,20 +233,21 @@ class Grbl:
 
     def _await_ok(self, expected_s: float, cancel: Event, *, heartbeat: bool = False) -> bool:
         """False if cancelled first. With `heartbeat`, a board that falls silent is noticed on the way."""
-        started_s = asked_s = heard_s = time.monotonic()
+        started_s = asked_s = time.monotonic()
+        unanswered = 0
         while not cancel.is_set():
             now_s = time.monotonic()
             if heartbeat and now_s - asked_s > _STATUS_EVERY_S:
                 self._link.send(_STATUS)
-                asked_s = now_s
+                asked_s, unanswered = now_s, unanswered + 1
             line = self._hear(_LISTEN_S)
             if line == "ok":
                 return True
             if line:
-                heard_s = time.monotonic()
-            elif heartbeat and now_s - heard_s > self._timeout_s + _STATUS_EVERY_S:
+                unanswered = 0
+            elif (unanswered - 1) * _STATUS_EVERY_S >= self._timeout_s:
                 raise self._silent()
-            elif now_s - started_s > expected_s + self._timeout_s:
+            elif now_s - started_s > expected_s + 2 * self._timeout_s:
                 raise self._failure("did not finish its move in time; check its hold and door inputs")
         return False
 

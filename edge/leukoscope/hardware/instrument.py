@@ -1,12 +1,13 @@
 """One opened microscope: its parts, its calibration and its slide."""
 
 from collections.abc import Callable
+from contextlib import closing, suppress
 from typing import NamedTuple, Self
 
 from leukoscope.calibration.record import Calibration, needed_calibration
 from leukoscope.config.rig import Config
 from leukoscope.config.stages import MotorisedSettings
-from leukoscope.errors import MoveCancelledError
+from leukoscope.errors import HardwareError, MoveCancelledError
 from leukoscope.hardware.parts import Parts
 from leukoscope.hardware.protocols import Exposure, Position
 from leukoscope.scan.cancel import Cancel
@@ -43,7 +44,7 @@ class Instrument:
             self._light = self._parts.light
             self.camera = self._parts.camera
         except BaseException:
-            self.close()
+            self._parts.close()
             raise
 
     def light_up(self) -> None:
@@ -76,25 +77,34 @@ class Instrument:
             if self.loader:
                 self.loader.go_to_origin()
         limits = self.stage.limits if self.stage else None
-        return Microscope(self.camera, self.stage, self.clock, limits, self.geometry, self.correct)
+        return Microscope(
+            self.camera, self.stage, self.clock, limits, self.geometry, self.correct, self._parts.xy_um_per_s
+        )
 
     def rest(self) -> None:
         """Switch the lamp off and let the motors cool."""
         self._lit = False
         self._light.set_brightness(0)
-        settings = self.config.stage
-        if self.stage and (not isinstance(settings, MotorisedSettings) or settings.release_when_idle):
-            self.stage.release()
+        self._cool_motors()
 
     def close(self) -> None:
         """Stop, switch off, and release the hardware."""
-        self._parts.close()
+        # A board holds its motors after its port closes. One that has failed has been reported already.
+        with closing(self._parts), suppress(HardwareError):
+            self._cool_motors()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _cool_motors(self) -> None:
+        settings = self.config.stage
+        if self.stage:
+            self.stage.stop()
+            if not isinstance(settings, MotorisedSettings) or settings.release_when_idle:
+                self.stage.release()
 
     def _optics(self, calibration: Calibration | None) -> tuple[Geometry, Callable[[Image], Image]]:
         ideal = self.simulation.for_scan() if self.simulation else None

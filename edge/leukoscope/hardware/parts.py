@@ -1,10 +1,13 @@
 """Opening the drivers that a rig file names. None ever stands in for another."""
 
+import math
 from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from leukoscope.config.rig import Config
+from leukoscope.config.stages import LimitSettings
+from leukoscope.errors import ConfigError
 from leukoscope.hardware.clock import SystemClock
 from leukoscope.hardware.gpio_motors import GpioMotors
 from leukoscope.hardware.gpio_pins import GpioLight, pin_factory
@@ -67,6 +70,7 @@ class Parts:
             return None
         stage = self._opened.enter_context(closing(StepperStage(self._motors)))
         homing = stage if self._motors.can_home else None
+        _refuse_unsuited_limits(config.limits, homes=self._motors.can_home)
         return SlideLoader(
             stage, homing, travel_of(config.limits), config.loading, config.state_dir / "origin.json"
         )
@@ -87,6 +91,13 @@ class Parts:
             return self._opened.enter_context(closing(SangaboardLight(self._motors)))
         return ExternalLight()
 
+    @property
+    def xy_um_per_s(self) -> float:
+        """The stage's speed, by which a scan first guesses its length."""
+        if self.simulation:
+            return self.simulation.rig.xy_um_per_s
+        return self._motors.xy_um_per_s if self._motors else math.inf
+
     def close(self) -> None:
         """Close what was opened, the last first."""
         self._opened.close()
@@ -101,3 +112,14 @@ class Parts:
         if settings.driver == "grbl":
             return Grbl(settings)
         return None
+
+
+def _refuse_unsuited_limits(limits: LimitSettings, *, homes: bool) -> None:
+    """Limits meant to count from home would, counted from focus, let Z run far into the slide."""
+    for key, (low, high) in limits:
+        if homes and low < 0:
+            raise ConfigError(f"this stage homes, so limits.{key} counts from home and cannot start below 0")
+        if not homes and not low < 0 < high:
+            raise ConfigError(
+                f"this stage does not home, so limits.{key} counts from the confirmed focus and must span 0"
+            )

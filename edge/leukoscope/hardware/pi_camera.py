@@ -50,13 +50,8 @@ class PiCamera:
 
     def capture(self) -> Image:
         with self._reporting("failed"):
-            # Only `flush` drops the frames that were exposed while the stage still moved.
-            request = self._camera.capture_request(flush=True, wait=self._settings.timeout_s)
-            try:
-                frame: Image = request.make_array("main")
-                exposed_us = request.get_metadata()["ExposureTime"]
-            finally:
-                request.release()
+            # picamera2's own deadline does not cover the lock that it takes first.
+            frame, exposed_us = within(2 * self._settings.timeout_s, self._fresh_frame)
         # The sensor exposes for whole lines.
         if not math.isclose(exposed_us, self._exposure.time_us, rel_tol=0.05, abs_tol=50):
             raise HardwareError(f"the camera exposed for {exposed_us} µs, not {self._exposure.time_us} µs")
@@ -70,6 +65,14 @@ class PiCamera:
 
         with suppress(RuntimeError, OSError):
             within(self._settings.timeout_s, shut)
+
+    def _fresh_frame(self) -> tuple[Image, int]:
+        # Only `flush` drops the frames that were exposed while the stage still moved.
+        request = self._camera.capture_request(flush=True, wait=self._settings.timeout_s)
+        try:
+            return request.make_array("main"), request.get_metadata()["ExposureTime"]
+        finally:
+            request.release()
 
     def _configure(self) -> None:
         size_px = self._settings.size_px

@@ -36,6 +36,10 @@ class Motors(Protocol):
         """The step along X, Y and Z."""
 
     @property
+    def xy_um_per_s(self) -> float:
+        """The top speed of the slower of X and Y."""
+
+    @property
     def can_home(self) -> bool:
         """Whether there are endstops to home on."""
 

@@ -1,0 +1,3 @@
+from emulators.rig import emulate
+
+__all__ = ["emulate"]
