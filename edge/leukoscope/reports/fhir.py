@@ -1,0 +1,138 @@
+"""A result as a FHIR R4 DiagnosticReport that contains its Specimen and Observations."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from leukoscope.reports.content import Measure, cautions, is_signed, is_simulated, lines_of
+from leukoscope.reports.settings import ReportSection
+from leukoscope.results.document import Document
+from leukoscope.results.flags import MEANINGS
+from leukoscope.results.text import NOTICE
+
+Resource = dict[str, Any]
+
+_LOINC = "http://loinc.org"
+_HL7 = "http://terminology.hl7.org/CodeSystem"
+
+# Codes that name no method: the count is neither manual nor wholly automated.
+_PER_100_CODES = {
+    "neutrophil": "26511-6",
+    "lymphocyte": "26478-8",
+    "monocyte": "26485-3",
+    "eosinophil": "26450-7",
+    "basophil": "30180-4",
+    "immature_granulocyte": "38518-7",
+    "blast": "26446-5",
+    "erythroblast": "19048-8",
+    "smudge": "34992-8",
+    "reactive_lymphocyte": "13046-8",
+    "plasma_cell": "13047-6",
+    "other": "26471-3",
+}
+_ABSOLUTE_CODES = {
+    "neutrophil": "26499-4",
+    "lymphocyte": "26474-7",
+    "monocyte": "26484-6",
+    "eosinophil": "26449-9",
+    "basophil": "26444-0",
+}
+
+
+class _Finding(NamedTuple):
+    name: str
+    loinc: str | None
+    measure: Measure
+    ucum: str
+    note: str | None = None
+
+
+def diagnostic_report(document: Document, settings: ReportSection) -> Resource:
+    """`partial` until it is signed, then `final`, and `corrected` from the second revision."""
+    signed = is_signed(document)
+    status = "partial" if not signed else "final" if document["revision"] == 1 else "corrected"
+    common = {"effectiveDateTime": document["finished_utc"], "issued": document.get("signed_utc")}
+    observations = [
+        _observation(number, finding, status if signed else "preliminary", common)
+        for number, finding in enumerate(_findings(document, settings), 1)
+    ]
+    specimen = _present(
+        resourceType="Specimen",
+        id="specimen",
+        accessionIdentifier=_present(value=document.get("sample_id")),
+        type=_concept(f"{_HL7}/v2-0487", "BLD", "Blood film"),
+    )
+    return _present(
+        resourceType="DiagnosticReport",
+        id=document["id"],
+        meta=is_simulated(document) and {"security": [{"system": f"{_HL7}/v3-ActReason", "code": "HTEST"}]},
+        contained=[specimen, *observations],
+        identifier=[{"system": "urn:ietf:rfc:3986", "value": f"urn:uuid:{document['id']}"}],
+        status=status,
+        category=[_concept(f"{_HL7}/v2-0074", "HM", "Hematology")],
+        code=_concept(_LOINC, settings.order_code, "White-cell differential"),
+        **common,
+        performer=settings.laboratory and [{"display": settings.laboratory}],
+        resultsInterpreter=signed and [{"display": document["reviewer"]}],
+        specimen=[{"reference": "#specimen"}],
+        result=[{"reference": f"#{observation['id']}"} for observation in observations],
+        conclusion=_conclusion(document),
+    )
+
+
+def _findings(document: Document, settings: ReportSection) -> Iterator[_Finding]:
+    yield _Finding("White cells counted", None, Measure(document["total"], None, None), "{cells}")
+    for line in lines_of(document, settings):
+        if line.percent:
+            note = line.interval95 and "95% interval {:.1f} to {:.1f}%".format(*line.interval95)
+            ucum = "/100{WBCs}" if line.count is None else "%"
+            name = f"{line.title} per 100 white cells"
+            yield _Finding(name, _PER_100_CODES.get(line.label), line.percent, ucum, note)
+        if line.absolute:
+            name = f"{line.title}, absolute count"
+            yield _Finding(name, _ABSOLUTE_CODES.get(line.label), line.absolute, "10*9/L")
+
+
+def _observation(number: int, finding: _Finding, status: str, common: Resource) -> Resource:
+    def quantity(value: float) -> Resource:
+        return {
+            "value": value,
+            "unit": finding.ucum,
+            "system": "http://unitsofmeasure.org",
+            "code": finding.ucum,
+        }
+
+    value, limits, mark = finding.measure
+    return _present(
+        resourceType="Observation",
+        id=f"observation-{number}",
+        status=status,
+        category=[_concept(f"{_HL7}/observation-category", "laboratory")],
+        code=_concept(_LOINC, finding.loinc, finding.name),
+        **common,
+        valueQuantity=quantity(value),
+        interpretation=mark and [_concept(f"{_HL7}/v3-ObservationInterpretation", mark)],
+        note=finding.note and [{"text": finding.note}],
+        specimen={"reference": "#specimen"},
+        referenceRange=limits and [{"low": quantity(limits[0]), "high": quantity(limits[1])}],
+    )
+
+
+def _conclusion(document: Document) -> str:
+    sentences = [
+        f"Signed, revision {document['revision']}." if is_signed(document) else "This result is unreviewed.",
+        *cautions(document),
+        *(f"Flag: {MEANINGS[flag]}." for flag in document["flags"]),
+        document.get("comment"),
+        f"Pre-classified by model {document['model']['id']}.",
+        NOTICE,
+    ]
+    return "\n".join(filter(None, sentences))
+
+
+def _concept(system: str, code: str | None, text: str | None = None) -> Resource:
+    return _present(coding=code and [{"system": system, "code": code}], text=text)
+
+
+def _present(**elements: Any) -> Resource:
+    """FHIR allows no empty element."""
+    return {name: value for name, value in elements.items() if value}

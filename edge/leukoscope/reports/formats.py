@@ -1,0 +1,32 @@
+"""The forms that a report takes, by the ending of its file's name."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from leukoscope.reports import report_ending
+from leukoscope.reports.fhir import diagnostic_report
+from leukoscope.reports.page import report_page
+from leukoscope.reports.settings import DEFAULT_SETTINGS, ReportSection
+from leukoscope.reports.table import report_table
+from leukoscope.results.cell import Cell
+from leukoscope.results.document import Document
+from leukoscope.results.text import NOTICE
+
+
+def report_text(ending: str, document: Document, cells: Sequence[Cell], settings: ReportSection) -> str:
+    """The report in the form that one of `MEDIA_TYPES` names. Only HTML shows the cells."""
+    if ending == "html":
+        return report_page(document, cells, settings)
+    if ending == "csv":
+        return report_table(document, settings)
+    content = {**document, "notice": NOTICE} if ending == "json" else diagnostic_report(document, settings)
+    return json.dumps(content, indent=1) + "\n"
+
+
+def write_report(
+    path: Path, document: Document, cells: Sequence[Cell], settings: ReportSection = DEFAULT_SETTINGS
+) -> None:
+    """Save a report in the form that the file's name asks for."""
+    text = report_text(report_ending(path.name), document, cells, settings)
+    path.write_text(text, encoding="utf-8", errors="replace", newline="")

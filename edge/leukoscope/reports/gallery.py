@@ -1,0 +1,43 @@
+"""The cells that a report shows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from itertools import zip_longest
+from typing import TypeVar
+
+from leukoscope.classes import NOT_COUNTED
+from leukoscope.results.cell import Cell
+from leukoscope.review.labels import urgency
+from leukoscope.scan.report import Observer
+
+Item = TypeVar("Item")
+
+_ROOM_ON_THE_PAGE = 48
+
+
+class Gallery(Observer):
+    """Keeps a scan's cells with their patches, which the scan itself lets go."""
+
+    def __init__(self) -> None:
+        self.cells: list[Cell] = []
+
+    def on_cell(self, cell: Cell, place_um: tuple[float, float]) -> None:
+        self.cells.append(cell)
+
+
+def dealt(items: Iterable[Item], kind: Callable[[Item], Hashable]) -> list[Item]:
+    """The first of each kind, then the second of each, and so on."""
+    piles = defaultdict(list)
+    for item in items:
+        piles[kind(item)].append(item)
+    return [item for turn in zip_longest(*piles.values()) for item in turn if item is not None]
+
+
+def shown_cells(cells: Iterable[Cell]) -> list[Cell]:
+    """As many as fit on the page, shared out among the classes so that none is missing."""
+
+    def order(cell: Cell) -> tuple[tuple[int, str], float]:
+        return urgency(cell.label), cell.confidence
+
+    counted = sorted((cell for cell in cells if cell.label not in NOT_COUNTED), key=order)
+    return sorted(dealt(counted, lambda cell: cell.label)[:_ROOM_ON_THE_PAGE], key=order)

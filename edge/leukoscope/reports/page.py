@@ -1,0 +1,57 @@
+"""The printable report: one HTML file that loads nothing."""
+
+import base64
+from collections.abc import Sequence
+
+import cv2
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from leukoscope import __version__
+from leukoscope.reports.content import cautions, is_signed, lines_of
+from leukoscope.reports.gallery import shown_cells
+from leukoscope.reports.settings import ReportSection
+from leukoscope.results.cell import Cell
+from leukoscope.results.document import Document
+from leukoscope.results.flags import MEANINGS
+from leukoscope.results.text import NOTICE
+from leukoscope.review.labels import title
+from leukoscope.vision.image import Image
+from leukoscope.vision.patch import CROP_PX, PATCH_UM_PER_PX, centre_crop
+
+PAPER_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+def to_the_minute(utc: str) -> str:
+    """A document's time as people read it."""
+    return f"{utc[:10]} {utc[11:16]} UTC"
+
+
+def render(template: str, **values: object) -> str:
+    """Fill a template, escaping every value."""
+    templates = Environment(
+        loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    templates.filters.update(name=title, minute=to_the_minute)
+    return templates.get_template(template).render(
+        notice=NOTICE, version=__version__, policy=PAPER_POLICY, **values
+    )
+
+
+def report_page(document: Document, cells: Sequence[Cell], settings: ReportSection) -> str:
+    """The report, with pictures of those cells that carry a patch."""
+    return render(
+        "report.html",
+        result=document,
+        signed=is_signed(document),
+        cautions=cautions(document),
+        lines=lines_of(document, settings),
+        meanings=MEANINGS,
+        settings=settings,
+        pictures=[(cell.label, _jpeg(cell.patch)) for cell in shown_cells(cells) if cell.patch is not None],
+        picture_um=CROP_PX * PATCH_UM_PER_PX,
+    )
+
+
+def _jpeg(patch: Image) -> str:
+    encoded = cv2.imencode(".jpg", centre_crop(patch), (cv2.IMWRITE_JPEG_QUALITY, 92))[1]
+    return base64.b64encode(encoded.tobytes()).decode()

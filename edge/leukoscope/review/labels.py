@@ -1,0 +1,48 @@
+"""The classes as a reviewer meets them: their names, their keys, and which to look at first."""
+
+from collections.abc import Iterable
+
+from leukoscope.classes import ARTEFACT, UNIDENTIFIED
+
+OTHER = "other"
+REACTIVE_LYMPHOCYTE = "reactive_lymphocyte"
+
+KEYS = {
+    "neutrophil": "n",
+    "lymphocyte": "l",
+    "monocyte": "m",
+    "eosinophil": "e",
+    "basophil": "b",
+    "immature_granulocyte": "i",
+    "blast": "t",
+    REACTIVE_LYMPHOCYTE: "r",
+    "plasma_cell": "p",
+    OTHER: "o",
+    "smudge": "s",
+    "erythroblast": "y",
+    "platelet": "g",
+    ARTEFACT: "a",
+    UNIDENTIFIED: "u",
+}
+
+_OWN_CLASS = "*"
+_BY_URGENCY = (
+    UNIDENTIFIED, "blast", "immature_granulocyte", "plasma_cell", REACTIVE_LYMPHOCYTE, "erythroblast", OTHER,
+    _OWN_CLASS, "smudge", "basophil", "eosinophil", "monocyte", "lymphocyte", "neutrophil", "platelet", ARTEFACT,
+)  # fmt: skip
+
+
+def title(label: str) -> str:
+    """A class or flag as it is printed."""
+    return label.replace("_", " ").capitalize()
+
+
+def urgency(label: str) -> tuple[int, str]:
+    """A sort key: unidentified cells, then abnormal ones, then the normal from rare to common."""
+    return _BY_URGENCY.index(label if label in _BY_URGENCY else _OWN_CLASS), label
+
+
+def keys_with(labels: Iterable[str]) -> dict[str, str | None]:
+    """Every class on offer and its key. The first nine classes of a user's own model take the digits."""
+    digits = iter("123456789")
+    return {**KEYS, **{label: next(digits, None) for label in sorted(set(labels) - set(KEYS))}}
