@@ -53,6 +53,18 @@ def test_b10_the_port_is_held_open_and_a_later_greeting_means_a_lost_position(em
     assert rig.motors_um == pytest.approx((0, 0, 0))
 
 
+def test_resting_after_a_fault_does_not_hide_its_cause(emulate):
+    rig = emulate("grbl", board={"settings": {1: 255}})
+    instrument = rig.open_confirmed()
+    rig.board.hit_endstop()
+    with pytest.raises(HardwareError, match="hit an endstop"):
+        instrument.loader.jog(x_um=10)
+    rig.board.unplug()
+    instrument.rest()
+    with pytest.raises(HardwareError, match="hit an endstop"):
+        instrument.stage.position()
+
+
 def test_a_board_that_does_not_reset_on_opening_is_asked_to_and_woken(emulate):
     rig = emulate("grbl", board={"resets_on_open": False, **NO_HOMING})
     rig.be_impatient()

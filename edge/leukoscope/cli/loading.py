@@ -83,7 +83,7 @@ def _obey(loader: "SlideLoader", answer: str) -> str:
             loader.jog(**{f"{move[1]}_um": float(move[2])})
             return answer
         except LimitError as error:
-            complain(error if loader.can_home else f"{error}. {_AT_LIMIT}")
+            complain(f"{error}. {_AT_LIMIT}" if move[1] == "z" and not loader.can_home else error)
     elif answer == "change":
         prompt_slide_change(loader)
     elif answer == "extend" and not loader.can_home:

@@ -52,7 +52,7 @@ class Grbl:
         self._home: Steps = (0, 0, 0)
         self._estimate: Callable[[], Steps] | None = None
         self._released = False
-        try:
+        with self._link.closing_on_failure():
             self._greet()
             self._board = self._read_settings()
             self.can_home = bool(self._board[_HOMING])
@@ -63,9 +63,6 @@ class Grbl:
             if not self.can_home and self._status().state == "Alarm":
                 # Nothing else lifts the lock on such a board, and the operator must confirm an origin anyway.
                 self._command("$X")
-        except BaseException:
-            self._link.close()
-            raise
 
     def steps(self) -> Steps:
         estimate = self._estimate

@@ -43,7 +43,7 @@ class Sangaboard:
         self._one_query = threading.Lock()
         self._link = SerialLink(settings.port, settings.timeout_s)
         self._estimate: Callable[[], Steps] | None = None
-        try:
+        with self._link.closing_on_failure():
             self._can_stop = self._greet() >= (1, 0)
             # The board remembers all three, so another program may have left them otherwise.
             self.query(f"dt {round(1e6 / settings.steps_per_s)}", "done")
@@ -51,9 +51,6 @@ class Sangaboard:
             if self._can_stop:
                 self.query("blocking_moves false", "done")
             self._steps = self._read_steps()
-        except BaseException:
-            self._link.close()
-            raise
 
     def steps(self) -> Steps:
         estimate = self._estimate

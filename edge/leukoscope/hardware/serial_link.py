@@ -2,6 +2,8 @@
 
 import errno
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from leukoscope.errors import HardwareError
@@ -61,6 +63,15 @@ class SerialLink:
     def close(self) -> None:
         """Release the port."""
         self._serial.close()
+
+    @contextmanager
+    def closing_on_failure(self) -> Iterator[None]:
+        """For the first exchange with a board: if that fails, the port must be free for another try."""
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
 
     def _lost(self) -> HardwareError:
         return HardwareError(f"lost the connection to {self.port}; check the cable and the board's power")

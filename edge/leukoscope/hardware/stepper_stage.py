@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from concurrent import futures
+from contextlib import suppress
 from threading import Event
 from typing import Protocol
 
@@ -124,7 +125,12 @@ class StepperStage:
 
     def release(self) -> None:
         self._refuse_unless_at_rest()
-        self._guarded(self._motors.release)
+        if self._fault:
+            # Worth a try, but a second failure must not take the place of the one that explains it.
+            with suppress(HardwareError):
+                self._motors.release()
+        else:
+            self._guarded(self._motors.release)
 
     def close(self) -> None:
         if not self._closed:
