@@ -93,6 +93,8 @@ def test_a_fast_sluggish_stage_is_run_slowly_enough_to_stop_in_time(emulate):
         stage.wait()
     assert rig.board.braking_times_s == [pytest.approx(0.12, abs=0.005)]
     assert stage.position() == pytest.approx(rig.motors_um, abs=1)
+    # A reset before the hold was complete would have raised an alarm.
+    assert rig.board.state == "Idle"
 
 
 def test_cancelled_homing_leaves_the_stage_unhomed(emulate):

@@ -77,10 +77,11 @@ def test_loading_never_takes_z_past_its_limit(um_per_step, homes, confirmed, ste
     assert motors.highest_z_um() <= BOX.high.z_um + 1e-5
 
 
-def test_the_limit_itself_is_allowed():
-    with closing(SafeStage(StepperStage(InstantMotors((1, 1, 0.25))), BOX)) as stage:
+@pytest.mark.parametrize(("z_step_um", "z_um"), [(0.1, 30.1), (0.25, 30), (4, 28)])
+def test_the_limit_itself_is_allowed_and_rounding_never_passes_it(z_step_um, z_um):
+    with closing(SafeStage(StepperStage(InstantMotors((1, 1, z_step_um))), BOX)) as stage:
         move(stage, BOX.high)
-        assert stage.position() == (100, 80, 30)
+        assert stage.position() == pytest.approx((100, 80, z_um))
 
 
 @pytest.mark.parametrize("z_um", [51, math.nan, math.inf])
