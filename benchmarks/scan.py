@@ -72,6 +72,8 @@ def speed_rows(seeds):
             f"`{rig}`: against the raster", "≥ 2×", f"{speed:.2f}× (raster {raster_s:.0f} s)", speed >= 2
         )
         yield from counting_rows(f"`{rig}`", scans)
+        on_relief = sum(m.in_focus_on_relief for _, m in scans) / sum(len(m.pairs) for _, m in scans)
+        print(f"| `{rig}`: the same, if fields were not flat | | {on_relief:.1%} | |")
 
 
 def start_rows(seeds):

@@ -16,8 +16,9 @@ from leukoscope.scan.device import scan_instrument
 from leukoscope.service.recording import open_store
 
 
-def test_the_demo_prints_what_a_subscriber_received_beside_the_truth(capsys):
-    assert main(["demo", "--target", "6"]) == 0
+def test_the_demo_prints_what_a_subscriber_received_beside_the_truth(tmp_path, capsys):
+    assert main(["demo", "--target", "6", "--report", str(tmp_path / "demo.html")]) == 0
+    assert (tmp_path / "demo.html").read_text(encoding="utf-8").count("data:image/") >= 6
     out, err = capsys.readouterr()
     for words in ("subscriber received", "truth", "6 white cells; complete", "(drawn)", "simulated seconds"):
         assert words in out
@@ -61,7 +62,8 @@ def test_a_scan_is_printed_and_stored(tmp_path, capsys):
 
 def test_a_short_scan_says_why_and_fails(tmp_path, capsys):
     rig = rig_file(tmp_path, scan={"target_cells": 200, "max_area_mm2": 0.03})
-    assert main(["scan", "--config", str(rig)]) == 1
+    assert main(["scan", "--config", str(rig), "--report", str(tmp_path / "scan.json")]) == 1
+    assert json.loads((tmp_path / "scan.json").read_text(encoding="utf-8"))["status"] == "incomplete"
     out, err = capsys.readouterr()
     assert "incomplete (too few cells" in out
     assert "simulated" in out

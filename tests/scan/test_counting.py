@@ -59,12 +59,13 @@ def test_a_scan_repeats_exactly():
     assert (first.cells, first.fields, first.elapsed_s) == (second.cells, second.fields, second.elapsed_s)
 
 
-@pytest.mark.parametrize("lost_um", [(0, 45), (0, 6), (40, 0), (-30, 15)])
+@pytest.mark.parametrize("lost_um", [(0, 45), (0, -20), (40, 0), (-30, -45)])
 def test_missed_steps_neither_double_nor_drop_a_cell(lost_um):
     scope = small_scope(per_mm2=400, travel_um=4000)
     result = scan(scope, 200, AtField(4, lambda: scope.carriage.lose_steps(*lost_um)))
     assert_each_cell_counted_once(scope, result)
-    first_run = sorted(exposure_of(scope, field).view.centre_um[1] for field in result.fields[:10])
+    counted = [field for field in result.fields if field.counted]
+    first_run = sorted(exposure_of(scope, field).view.centre_um[1] for field in counted[:10])
     assert np.diff(first_run).max() < 105 - 14, "a gap was left between two fields"
 
 

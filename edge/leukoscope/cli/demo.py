@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 
 from leukoscope.cli import options
 from leukoscope.cli.broker_options import add_broker, chosen_broker
+from leukoscope.cli.report_option import add_report
 from leukoscope.cli.scan import add_target, exit_status
 
 if TYPE_CHECKING:
     from leukoscope.model.classifier import Model
     from leukoscope.results.document import Document
+    from leukoscope.scan.report import Observer
     from leukoscope.service.broker import Broker
     from leukoscope.service.publisher import Publisher
     from leukoscope.simulator.virtual import VirtualMicroscope
@@ -42,16 +44,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_model(parser)
     options.add_json(parser)
+    add_report(parser)
     add_broker(parser, required=False)
 
 
 def run(args: argparse.Namespace) -> int:
     from leukoscope.model.classifier import load_model
+    from leukoscope.reports.formats import write_report
+    from leukoscope.reports.gallery import Gallery
     from leukoscope.results.text import result_table
     from leukoscope.service.publisher import Publisher
     from leukoscope.service.subscriber import ResultSubscriber
 
-    model, scope = load_model(args.model), _microscope(args)
+    model, scope, gallery = load_model(args.model), _microscope(args), Gallery()
     smear = (
         "is composed of real cells" if args.cells else "is drawn, so it is no evidence of accuracy on blood"
     )
@@ -61,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
         ResultSubscriber(broker, _DEVICE) as subscriber,
         Publisher(broker, _DEVICE) as publisher,
     ):
-        document = _scan(scope, model, publisher, args)
+        document = _scan(scope, model, publisher, [gallery] if args.report else [], args)
         received = subscriber.result(document["id"])
     if args.json:
         print(json.dumps({**received, "cells": document["cells"]}))
@@ -69,6 +74,8 @@ def run(args: argparse.Namespace) -> int:
         print(f"\nAs a subscriber received it on leukoscope/{_DEVICE}/result, from the broker at {broker}:\n")
         print(result_table(received, received["simulation"]["truth"]))
         print(_marks(received, len(document["cells"])))
+    if args.report:
+        write_report(args.report, document, gallery.cells)
     return exit_status(received)
 
 
@@ -92,7 +99,11 @@ def _broker(args: argparse.Namespace) -> "AbstractContextManager[Broker]":
 
 
 def _scan(
-    scope: "VirtualMicroscope", model: "Model", publisher: "Publisher", args: argparse.Namespace
+    scope: "VirtualMicroscope",
+    model: "Model",
+    publisher: "Publisher",
+    observers: "list[Observer]",
+    args: argparse.Namespace,
 ) -> "Document":
     from leukoscope.cli.scan_progress import progress_bar
     from leukoscope.results.document import new_result_id
@@ -111,7 +122,7 @@ def _scan(
     publisher.state("scanning", result_id=result_id)
     with cancel.on_signals(), progress_bar(args.target, simulated=True) as bar:
         result = scan_slide(
-            scope.for_scan(), finder_for(model), settings, Observers(bar, Announcer()), cancel
+            scope.for_scan(), finder_for(model), settings, Observers(bar, Announcer(), *observers), cancel
         )
     simulation = {
         "rig": args.rig,

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from leukoscope.cli import options
 from leukoscope.cli.dispatch import complain
-from leukoscope.errors import InputError
+from leukoscope.cli.report_option import add_report
+from leukoscope.errors import HardwareError, InputError
 from leukoscope.scan.settings import MAX_TARGET_CELLS
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from leukoscope.results.document import Document
     from leukoscope.results.request import ScanRequest
     from leukoscope.results.store import Store
+    from leukoscope.scan.report import Observer
 
 
 def add_target(parser: argparse.ArgumentParser, default: int | None) -> None:
@@ -50,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--loaded", action="store_true", help="ask nothing: the smear is in focus where the stage stands"
     )
     options.add_json(parser)
+    add_report(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -58,15 +61,16 @@ def run(args: argparse.Namespace) -> int:
     from leukoscope.cli.loading import prompt_loading
     from leukoscope.config.file import load_config
     from leukoscope.hardware.instrument import open_instrument
+    from leukoscope.reports.formats import write_report
+    from leukoscope.reports.gallery import Gallery
     from leukoscope.results.request import ScanRequest, first_problem
     from leukoscope.results.text import result_table
     from leukoscope.service.models import InstalledModels
     from leukoscope.service.recording import open_store
 
-    config = load_config(args.config)
-    target = args.target or config.scan.target_cells
+    config, gallery = load_config(args.config), Gallery()
     try:
-        request = ScanRequest(sample_id=args.sample_id, target=target, wbc_10e9_per_l=args.wbc)
+        request = ScanRequest(sample_id=args.sample_id, target=args.target, wbc_10e9_per_l=args.wbc)
     except ValidationError as error:
         raise InputError(first_problem(error)) from None
     with open_store(config) as store:
@@ -76,31 +80,39 @@ def run(args: argparse.Namespace) -> int:
                 prompt_loading(instrument)
             elif instrument.loader:
                 instrument.loader.confirm()
-            document = _scan(instrument, model, store, request, target)
+            document = _scan(instrument, model, store, request, [gallery] if args.report else [])
             # Printed before the hardware is closed, which may fail too if it is what ended the scan.
             print(json.dumps(document) if args.json else result_table(document))
             if instrument.simulation and not args.json:
                 print("The microscope and its smear were simulated.")
+            if args.report:
+                write_report(args.report, document, gallery.cells, config.report)
             return exit_status(document)
 
 
 def _scan(
-    instrument: "Instrument", model: "Model", store: "Store", request: "ScanRequest", target: int
+    instrument: "Instrument",
+    model: "Model",
+    store: "Store",
+    request: "ScanRequest",
+    observers: "list[Observer]",
 ) -> "Document":
     from leukoscope.cli.scan_progress import progress_bar
-    from leukoscope.errors import HardwareError
     from leukoscope.scan.cancel import Cancel
     from leukoscope.scan.device import scan_instrument
     from leukoscope.scan.report import Observers
     from leukoscope.service.recording import Recorder
 
     instrument.check_ready()
+    target = request.target or instrument.config.scan.target_cells
     cancel, simulated = Cancel(), instrument.simulation is not None
     with cancel.on_signals(), progress_bar(target, simulated=simulated, manual=not instrument.stage) as bar:
-        scan_id = store.begin(request, model.identity, simulated=simulated)
+        scan_id = store.begin(
+            request.model_copy(update={"target": target}), model.identity, simulated=simulated
+        )
         recorder = Recorder(store, scan_id, instrument.geometry.um_per_px)
         try:
-            result = scan_instrument(instrument, model, target, Observers(recorder, bar), cancel)
+            result = scan_instrument(instrument, model, target, Observers(recorder, bar, *observers), cancel)
         except HardwareError as error:
             return store.finish(scan_id, "incomplete", cancel.reason or str(error))
         return recorder.finish(result)

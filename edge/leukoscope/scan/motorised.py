@@ -20,6 +20,9 @@ from leukoscope.vision.image import Floats
 
 _IGNORED_DRIFT_UM = 2.0
 _FAILED_FIELDS = 6
+_TRIES = 3
+_GONE = "the smear has gone from view: there is no slide, or it has shifted"
+_CANNOT_FOCUS = "cannot focus: focus lies beyond the Z limit, or the Z motor has stalled"
 
 
 class _Look(NamedTuple):
@@ -38,14 +41,15 @@ class MotorisedScan:
         self._mosaic = Mosaic()
         self._drift_um = np.zeros(2)
         self._failures = self._blurred = 0
+        self._last_sharp: Floats | None = None
 
     def run(self) -> None:
         """Return when the target is reached; raise if it cannot be."""
         self._mover.begin(self._mover.target)
         look = self._look()
         route = self._route(look)
-        place: Floats | None = next(route)
-        while place is not None:
+        place = next(route)
+        while True:
             self._set_off(place)
             self._analyse(look)
             if self._tally.is_complete:
@@ -54,7 +58,7 @@ class MotorisedScan:
             try:
                 place = route.send(look)
             except StopIteration:
-                place = None
+                break
         self._analyse(look)
         if not self._tally.is_complete:
             reason = self._tally.too_few("in all the monolayer within the stage's limits")
@@ -71,19 +75,27 @@ class MotorisedScan:
         track = Battlement(origin, step_um, self._settings.ideal_coverage, self._reachable)
         straddlers, revisited = self._tally.ledger.straddlers, 0
         while (place := track.advance()) is not None:
-            # Twice, because steps lost on the way would leave a gap between this field and the next.
-            for _ in range(2):
-                if np.abs(look.placement.centre_um - place).max() > self._settings.overlap_um / 3:
-                    look = yield place
+            look = yield from self._visit(place, look)
             if self._is_counted(look):
                 track.spread(look.shot.coverage)
-            self._check_failures(look)
             while revisited < len(straddlers):
                 look = yield straddlers[revisited]
                 revisited += 1
+            if self._failures >= _FAILED_FIELDS:
+                look = yield from self._retrace(look)
+        yield from self._retrace(look)
+
+    def _visit(self, place: Floats, look: _Look) -> Generator[Floats, _Look, _Look]:
+        """Take a field at this place. Steps lost on the way would leave a gap, so try again if need be."""
+        for _ in range(_TRIES):
+            if look.placement.bridge_um is not None:
+                look = yield look.placement.bridge_um
+            if np.abs(look.placement.centre_um - place).max() > self._settings.overlap_um / 3:
+                look = yield place
+        return look
 
     def _seek(self, look: _Look) -> Generator[Floats, _Look, tuple[Floats, _Look]]:
-        start, coverage = self._to_stage @ look.placement.centre_um, self._seen_coverage(look)
+        start, coverage = self._to_stage @ look.placement.centre_um, look.shot.coverage * look.sharp
         walk = seek_monolayer(
             start, coverage, lambda xy: self._reachable(self._to_frame @ xy), self._settings
         )
@@ -91,24 +103,23 @@ class MotorisedScan:
             place = next(walk)
             while True:
                 look = yield self._to_frame @ place
-                place = walk.send(self._seen_coverage(look))
+                if self._blurred >= _FAILED_FIELDS:
+                    raise ScanEndedError("slide", _CANNOT_FOCUS)
+                place = walk.send(look.shot.coverage * look.sharp)
         except StopIteration as arrival:
             return self._to_frame @ arrival.value, look
+        except ScanEndedError:
+            yield from self._retrace(look)
+            raise
 
-    def _seen_coverage(self, look: _Look) -> float:
-        """Coverage, or none for a field that would not focus. Cells that stay blurred are a fault."""
-        self._failures = self._failures if look.shot.coverage >= BARE_COVERAGE else 0
-        self._check_failures(look)
-        return look.shot.coverage if look.sharp else 0.0
-
-    def _check_failures(self, look: _Look) -> None:
-        if self._failures < _FAILED_FIELDS:
-            return
-        if look.shot.coverage < BARE_COVERAGE:
-            raise ScanEndedError("slide", "the smear has gone from view: no slide, or it has shifted")
-        raise ScanEndedError(
-            "slide", "cannot focus: focus lies beyond the Z limit, or the Z motor has stalled"
-        )
+    def _retrace(self, look: _Look) -> Generator[Floats, _Look, _Look]:
+        """Go back to the last sharp field. If it is still so, the failures since were only the smear's edge."""
+        if self._last_sharp is None or not self._failures:
+            return look
+        look = yield self._last_sharp
+        if not look.sharp:
+            raise ScanEndedError("slide", _GONE if look.shot.coverage < BARE_COVERAGE else _CANNOT_FOCUS)
+        return look
 
     def _set_off(self, place: Floats) -> None:
         # Following every jitter of registration would reverse an idle axis, and cost a run-up each field.
@@ -126,13 +137,16 @@ class MotorisedScan:
         self._blurred += not sharp and first.coverage >= BARE_COVERAGE
         shot = sharp or first
         placement = self._mosaic.place(shot, self._to_frame @ self._mover.target[:2], sharp is not None)
+        if sharp:
+            self._last_sharp = placement.centre_um
         return _Look(shot, placement, sharp is not None)
 
     def _analyse(self, look: _Look) -> None:
         self._tally.add(look.shot, look.placement, self._is_counted(look), self._mover.notice_rest)
 
     def _is_counted(self, look: _Look) -> bool:
-        return look.sharp and self._settings.is_monolayer(look.shot.coverage)
+        found = look.sharp and look.placement.bridge_um is None
+        return found and self._settings.is_monolayer(look.shot.coverage)
 
     def _motors_um(self, place: Floats) -> Floats:
         # Rounded, so that a last-digit difference does not pass for a move in minus.

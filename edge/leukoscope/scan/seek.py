@@ -31,10 +31,10 @@ def seek_monolayer(
 
     best_place, best, most = start, coverage, coverage
     for heading in _HEADINGS:
-        place: Floats = best_place
-        last, stride_um, fruitless = best, _STRIDE_UM, 0
+        origin, last, walked_um, stride_um, fruitless = best_place, best, 0.0, _STRIDE_UM, 0
         while abs(stride_um) >= _SHORTEST_STRIDE_UM and fruitless < _FRUITLESS_STRIDES:
-            place = place + stride_um * np.array(heading)
+            walked_um += stride_um
+            place: Floats = origin + walked_um * np.array(heading)
             if not reachable(place):
                 break
             coverage = yield place

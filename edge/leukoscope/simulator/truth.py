@@ -28,6 +28,8 @@ class Score:
     """Each counted cell, and the true cell at its place if there is one."""
     missed: list[TrueCell]
     in_focus: int
+    in_focus_on_relief: int
+    """As `in_focus`, had tilt and ripple also acted within each field, which frames do not show."""
     in_monolayer: int
     instrument_seconds: float
 
@@ -76,6 +78,12 @@ def score(scope: VirtualMicroscope, result: ScanResult) -> Score:
         near = scope.smear.cells_within(place - _MATCH_UM, place + _MATCH_UM)
         return min(near, key=lambda true: math.dist(place, (true.x_um, true.y_um)), default=None)
 
+    def own_defocus_um(cell: Cell) -> float:
+        exposure = exposures[int(cell.field)]
+        return (
+            exposure.defocus_um + scope.relief_um(*exposure.view.centre_um) - scope.relief_um(*place_of(cell))
+        )
+
     pairs = [(cell, true_cell(cell)) for cell in result.cells]
     seen = {true for _, true in pairs} | {true_cell(cell) for cell in result.surplus}
     scanned = _cells_scanned(
@@ -86,6 +94,7 @@ def score(scope: VirtualMicroscope, result: ScanResult) -> Score:
         pairs=pairs,
         missed=[true for true in scanned if true not in seen and true.label not in NOT_COUNTED],
         in_focus=sum(abs(exposures[int(cell.field)].defocus_um) <= sharp_um for cell in result.cells),
+        in_focus_on_relief=sum(abs(own_defocus_um(cell)) <= sharp_um for cell in result.cells),
         in_monolayer=sum(
             MONOLAYER[0] <= scope.smear.layers_at(*place_of(cell)) <= MONOLAYER[1] for cell in result.cells
         ),

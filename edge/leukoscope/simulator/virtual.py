@@ -130,6 +130,16 @@ class VirtualMicroscope:
         x, y, z = self._slide_position()
         return z - self._focus_z_um(x, y)
 
+    def relief_um(self, x_um: float, y_um: float) -> float:
+        """The slide's own tilt and ripple, without the stage's dome."""
+
+        def along(angle: float) -> float:
+            return x_um * math.cos(angle) + y_um * math.sin(angle)
+
+        tilt = self.rig.tilt_um_per_mm * along(self._tilt_angle) / 1000
+        wave = 2 * math.pi * along(self._ripple_angle) / _RIPPLE_WAVELENGTH_UM + self._ripple_phase
+        return tilt + self.rig.ripple_um * math.sin(wave)
+
     def render(self) -> Image:
         """The frame at this instant. It takes no instrument time."""
         with self.clock.paused() if isinstance(self.clock, VirtualClock) else nullcontext():
@@ -156,13 +166,7 @@ class VirtualMicroscope:
         return Position(*(a + b for a, b in zip(self._zero, self.carriage.position(), strict=True)))
 
     def _focus_z_um(self, x_um: float, y_um: float) -> float:
-        def along(angle: float) -> float:
-            return x_um * math.cos(angle) + y_um * math.sin(angle)
-
-        tilt = self.rig.tilt_um_per_mm * along(self._tilt_angle) / 1000
-        wave = 2 * math.pi * along(self._ripple_angle) / _RIPPLE_WAVELENGTH_UM + self._ripple_phase
-        dome = (x_um**2 + y_um**2) / (2 * self.rig.dome_radius_um)
-        return tilt + self.rig.ripple_um * math.sin(wave) - dome
+        return self.relief_um(x_um, y_um) - (x_um**2 + y_um**2) / (2 * self.rig.dome_radius_um)
 
     def _in_focus(self) -> Image:
         if Fault.NO_SLIDE in self.faults:
