@@ -13,6 +13,9 @@ COMMANDS = {
     "doctor": "check this device and name the remedy for each fault",
     "serve": "run the device as a service",
     "watch": "show every device on a broker, live",
+    "users": "manage the accounts of the review page",
+    "export": "save the reviewed cells as training data",
+    "agree": "compare the device with a laboratory's manual differentials",
 }
 
 

@@ -22,7 +22,7 @@ class Line(NamedTuple):
     label: str
     title: str
     percent: Measure | None
-    count: int | None = None
+    cells: int | None = None
     interval95: Range | None = None
     absolute: Measure | None = None
 

@@ -84,7 +84,7 @@ def _findings(document: Document, settings: ReportSection) -> Iterator[_Finding]
     for line in lines_of(document, settings):
         if line.percent:
             note = line.interval95 and "95% interval {:.1f} to {:.1f}%".format(*line.interval95)
-            ucum = "/100{WBCs}" if line.count is None else "%"
+            ucum = "/100{WBCs}" if line.cells is None else "%"
             name = f"{line.title} per 100 white cells"
             yield _Finding(name, _PER_100_CODES.get(line.label), line.percent, ucum, note)
         if line.absolute:

@@ -29,7 +29,7 @@ def _row(document: Document, line: Line) -> dict[str, object]:
         "review": document["review"],
         "status": document["status"],
         "class": line.label,
-        "cells": line.count,
+        "cells": line.cells,
         "white_cells": document["total"],
         **_measured("per_100_wbc", line.percent),
         "interval95_low": low,

@@ -1,8 +1,12 @@
 """The classes as a reviewer meets them: their names, their keys, and which to look at first."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from leukoscope.classes import ARTEFACT, UNIDENTIFIED
+
+if TYPE_CHECKING:
+    from leukoscope.results.cell import Cell
 
 OTHER = "other"
 REACTIVE_LYMPHOCYTE = "reactive_lymphocyte"
@@ -42,7 +46,8 @@ def urgency(label: str) -> tuple[int, str]:
     return _BY_URGENCY.index(label if label in _BY_URGENCY else _OWN_CLASS), label
 
 
-def keys_with(labels: Iterable[str]) -> dict[str, str | None]:
-    """Every class on offer and its key. The first nine classes of a user's own model take the digits."""
+def labels_on_offer(cells: Iterable["Cell"]) -> dict[str, str | None]:
+    """Every class that these cells may be given, and its key. Those of a user's own model take the digits."""
+    own = {label for cell in cells for label in (cell.best_label, cell.runner_up)} - set(KEYS)
     digits = iter("123456789")
-    return {**KEYS, **{label: next(digits, None) for label in sorted(set(labels) - set(KEYS))}}
+    return {**KEYS, **{label: next(digits, None) for label in sorted(own)}}

@@ -1,0 +1,1 @@
+"""Setting the device against a laboratory's manual differentials of the same samples."""

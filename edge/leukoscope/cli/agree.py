@@ -1,0 +1,66 @@
+"""`leukoscope agree`: the device against a laboratory's manual differentials."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from leukoscope.cli import options
+from leukoscope.cli.report_option import writable_file
+from leukoscope.cli.stored import add_config, existing_store
+from leukoscope.errors import InputError
+
+if TYPE_CHECKING:
+    from leukoscope.agreement.device import Result
+
+_NAMED_SAMPLES = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "manual", type=Path, metavar="MANUAL.csv", help="a row for each count: sample, and a column a class"
+    )
+    source = parser.add_mutually_exclusive_group(required=True)
+    add_config(source, required=False)
+    source.add_argument(
+        "--results", type=Path, nargs="+", metavar="PATH", help="JSON results, or folders of them"
+    )
+    parser.add_argument("--signed", action="store_true", help="compare signed results, not the model's own")
+    parser.add_argument(
+        "--cells", type=options.between(int, 1, 10_000), metavar="N", help="cells in each manual count"
+    )
+    parser.add_argument("--ignore", action="append", default=[], metavar="COLUMN", help="pass over a column")
+    parser.add_argument("--report", type=writable_file, metavar="FILE.html", help="save a page with plots")
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from leukoscope.agreement.compare import compare
+    from leukoscope.agreement.device import counts_by_sample
+    from leukoscope.agreement.manual import read_manual
+    from leukoscope.agreement.study import Study
+
+    if args.report and args.report.suffix.lower() != ".html":
+        raise InputError(f"{args.report} must end in .html")
+    manual, manual_notes = read_manual(args.manual, args.cells, args.ignore)
+    device, device_notes = counts_by_sample(_results(args), manual, args.signed)
+    if missing := [sample for sample in manual if sample not in device]:
+        named = ", ".join(map(repr, missing[:_NAMED_SAMPLES])) + "…" * (len(missing) > _NAMED_SAMPLES)
+        device_notes.append(f"No device result for {len(missing)} of {len(manual)} samples: {named}.")
+    if not device:
+        raise InputError(" ".join(["nothing to compare; sample ids must match exactly.", *device_notes]))
+    study = Study(args.signed, compare(manual, device), manual_notes + device_notes)
+    print(json.dumps(study.to_json()) if args.json else study.text())
+    if args.report:
+        args.report.write_text(study.page(), encoding="utf-8")
+    return 0
+
+
+def _results(args: argparse.Namespace) -> "list[Result]":
+    from leukoscope.agreement.device import saved_results, stored_results
+    from leukoscope.config.file import load_config
+
+    if args.results:
+        return list(saved_results(args.results))
+    with existing_store(load_config(args.config)) as store:
+        return list(stored_results(store.database, args.signed))

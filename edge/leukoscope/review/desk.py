@@ -1,0 +1,133 @@
+"""Correcting and signing. Each step is one transaction, and is refused if its author saw an older version."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from leukoscope.errors import InputError, LeukoscopeError
+from leukoscope.results.clock import clock_is_synchronised
+from leukoscope.results.document import utc_now, without_cells
+from leukoscope.results.request import ScanRequest
+from leukoscope.results.store import Store
+from leukoscope.review.accounts import checked_name
+from leukoscope.review.draft import obstacle_to_signing
+from leukoscope.review.labels import labels_on_offer
+from leukoscope.review.record import Kind, Review, Values, read_review
+
+MAX_COMMENT_LETTERS = 500
+_NOTHING = Values({}, {})
+
+
+class ConflictError(LeukoscopeError):
+    """Someone else changed the review first."""
+
+
+@dataclass(frozen=True)
+class Desk:
+    """One person's view of one scan. Each method returns the review as it then stands."""
+
+    store: Store
+    scan_id: str
+    version: int
+    reviewer: str | None
+
+    def label(self, labels: Mapping[int, str]) -> Review:
+        """Give cells their classes, as one step. Naming the model's own class confirms it."""
+        with self._turn() as (sql, review):
+            offered = labels_on_offer(review.cells.values())
+            for cell, label in labels.items():
+                if cell not in review.cells:
+                    raise InputError(f"this scan has no cell {cell}")
+                if label not in offered:
+                    raise InputError(f"there is no class {label!r}")
+            return self._change(sql, review, "change", Values(dict(labels), {}))
+
+    def comment(self, text: str) -> Review:
+        """Replace the comment."""
+        text = text.strip()
+        if len(text) > MAX_COMMENT_LETTERS:
+            raise InputError(f"a comment has at most {MAX_COMMENT_LETTERS} characters")
+        if any(letter < " " and letter not in "\n\t" for letter in text):
+            raise InputError("a comment must not hold control characters")
+        with self._turn() as (sql, review):
+            return self._change(sql, review, "change", Values({}, {"comment": text}))
+
+    def describe(self, sample: ScanRequest) -> Review:
+        """Correct the sample id and the concentration; a scan begun by the button has neither."""
+        with self._turn() as (sql, review):
+            return self._change(sql, review, "change", Values({}, sample.model_dump(exclude={"target"})))
+
+    def undo(self) -> Review:
+        """Take back the last change since signing. The audit trail keeps both."""
+        with self._turn() as (sql, review):
+            if not (edit := review.undoable()):
+                raise InputError("there is nothing to undo")
+            return self._change(sql, review, "undo", edit.old)
+
+    def sign(self) -> Review:
+        """Issue the result as a new revision, and queue it for the broker."""
+        if not self.reviewer:
+            raise InputError("signing needs the reviewer's name")
+        with self._turn() as (sql, review):
+            if obstacle := obstacle_to_signing(review.document):
+                raise InputError(f"this cannot be signed: {obstacle}")
+            document = {
+                **review.document,
+                "review": "signed",
+                "revision": len(review.issued),
+                "reviewer": checked_name(self.reviewer),
+                "signed_utc": utc_now(),
+                "clock_synchronised": review.document["clock_synchronised"] and clock_is_synchronised(),
+            }
+            sql.execute(
+                "INSERT INTO revisions VALUES (?, ?, ?)",
+                (review.sequence, document["revision"], json.dumps(document)),
+            )
+            self.store.outbox.put(sql, document)
+            return self._record(sql, review, "sign", _NOTHING, _NOTHING)
+
+    @contextmanager
+    def _turn(self) -> Iterator[tuple[sqlite3.Connection, Review]]:
+        with self.store.database.writing() as sql:
+            review = read_review(sql, self.scan_id)
+            if review.version != self.version:
+                other = (review.edits and review.edits[-1].reviewer) or "Someone else"
+                raise ConflictError(f"{other} changed this slide meanwhile, so your change was not made")
+            yield sql, review
+
+    def _change(self, sql: sqlite3.Connection, review: Review, kind: Kind, wanted: Values) -> Review:
+        new = Values(
+            {cell: label for cell, label in wanted.labels.items() if label != review.labels.get(cell)},
+            {key: value for key, value in wanted.details.items() if value != review.details[key]},
+        )
+        if new == _NOTHING:
+            return review
+        old = Values(
+            {cell: review.labels.get(cell) for cell in new.labels},
+            {key: review.details[key] for key in new.details},
+        )
+        for cell, label in new.labels.items():
+            sql.execute("DELETE FROM labels WHERE cell = ?", (cell,))
+            if label:
+                sql.execute("INSERT INTO labels VALUES (?, ?)", (cell, label))
+        return self._record(sql, review, kind, old, new)
+
+    def _record(
+        self, sql: sqlite3.Connection, review: Review, kind: Kind, old: Values, new: Values
+    ) -> Review:
+        reviewer = checked_name(self.reviewer) if self.reviewer else None
+        sides = (json.dumps(values._asdict()) for values in (old, new))
+        sql.execute(
+            "INSERT INTO edits VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (review.sequence, review.version + 1, kind, reviewer, utc_now(), *sides),
+        )
+        details = json.dumps(review.details | new.details)
+        sql.execute("INSERT OR REPLACE INTO reviews VALUES (?, ?, '')", (review.sequence, details))
+        review = read_review(sql, self.scan_id)
+        sql.execute(
+            "UPDATE reviews SET document = ? WHERE scan = ?",
+            (json.dumps(without_cells(review.document)), review.sequence),
+        )
+        return review

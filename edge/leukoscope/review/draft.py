@@ -1,0 +1,54 @@
+"""The result that follows from the model's count and a person's changes to it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from leukoscope.classes import NOT_COUNTED, UNIDENTIFIED
+from leukoscope.results.absolute import absolute_counts
+from leukoscope.results.cell import Cell
+from leukoscope.results.differential import differential
+from leukoscope.results.document import Document
+from leukoscope.results.flags import flags_for
+
+_SIGNED_FOR = ("cells", "comment", "sample_id", "absolute")
+
+
+def relabelled(cells: Mapping[int, Cell], labels: Mapping[int, str]) -> dict[int, Cell]:
+    """The cells, with a person's labels in place of the model's."""
+    return {key: replace(cell, label=labels[key]) if key in labels else cell for key, cell in cells.items()}
+
+
+def draft_document(
+    original: Document, cells: Mapping[int, Cell], labels: Mapping[int, str], details: Mapping[str, Any]
+) -> Document:
+    """The unsigned result. Its `revision` is None, since no consumer was ever sent it."""
+    counted = {key: cell for key, cell in relabelled(cells, labels).items() if cell.label not in NOT_COUNTED}
+    tally = differential(cell.label for cell in counted.values())
+    return {
+        **original,
+        **tally,
+        "flags": flags_for(list(counted.values()), original["target"]),
+        "revision": None,
+        "sample_id": details["sample_id"],
+        "absolute": absolute_counts(tally, details["wbc_10e9_per_l"], details["wbc_includes_erythroblasts"]),
+        "comment": details["comment"],
+        "reclassified": sum(label != cells[key].label for key, label in labels.items()),
+        "cells": [
+            {**cell.to_json(), "id": key, "model_label": cells[key].label} for key, cell in counted.items()
+        ],
+    }
+
+
+def says_the_same(draft: Document, issued: Document) -> bool:
+    """Whether an issued result still stands, as it does after a change and its undoing."""
+    return all(draft[key] == issued[key] for key in _SIGNED_FOR)
+
+
+def obstacle_to_signing(document: Document) -> str | None:
+    """Why this result cannot be signed, if it cannot."""
+    if document["review"] == "signed":
+        return f"nothing has changed since revision {document['revision']}"
+    if left := document["counts"][UNIDENTIFIED]:
+        return f"{left} unidentified {'cell is' if left == 1 else 'cells are'} left"
+    return None if document["total"] else "no white cell was counted"

@@ -1,0 +1,90 @@
+"""The Flask application: its views, who may see them, and how a refusal is told."""
+
+from flask import Flask, Response, g, jsonify, make_response, render_template, request
+from flask.json.provider import DefaultJSONProvider
+from flask.typing import ResponseReturnValue
+from pydantic import ValidationError
+from werkzeug.exceptions import HTTPException
+
+from leukoscope.errors import InputError, LeukoscopeError
+from leukoscope.reports.page import to_the_minute
+from leukoscope.results.request import first_problem
+from leukoscope.results.text import NOTICE
+from leukoscope.review.accounts import Accounts
+from leukoscope.review.desk import ConflictError
+from leukoscope.review.labels import title
+from leukoscope.service.controller import Controller
+from leukoscope.service.web import guards, history, instrument, review, teach, upload
+from leukoscope.service.web.context import Body, body
+from leukoscope.service.web.sessions import LockedError, LoginError, Sessions
+
+_COOKIE = "leukoscope"
+_MAX_BODY_BYTES = 1_000_000
+_STATUS_CODES: dict[type, int] = {InputError: 400, LoginError: 401, ConflictError: 409, LockedError: 429}
+_DEVICE_REFUSES = 503
+
+
+class _Login(Body):
+    name: str
+    password: str
+
+
+class _OrderedJson(DefaultJSONProvider):
+    sort_keys = False
+
+
+def create_app(controller: Controller) -> Flask:
+    """The page of one device."""
+    app = Flask(__package__)
+    app.json = _OrderedJson(app)
+    app.config["MAX_CONTENT_LENGTH"] = _MAX_BODY_BYTES
+    app.extensions["controller"] = controller
+    app.jinja_env.filters.update(name=title, minute=to_the_minute)
+    app.jinja_env.globals.update(notice=NOTICE, simulated=controller.config.stage.driver == "simulated")
+    for views in (instrument, upload, review, history, teach):
+        app.register_blueprint(views.views)
+    _add_door(app, controller)
+    app.after_request(guards.add_headers)
+    for refusal in (LeukoscopeError, ValidationError, HTTPException):
+        app.register_error_handler(refusal, _refuse)
+    return app
+
+
+def _add_door(app: Flask, controller: Controller) -> None:
+    settings = controller.config.web
+    sessions = Sessions(Accounts(controller.store.database), always=settings.exposed)
+
+    @app.before_request
+    def admit() -> None:
+        guards.refuse_strangers(request, settings)
+        if request.endpoint not in ("static", "log_in"):
+            g.user = sessions.user(request.cookies.get(_COOKIE, ""))
+
+    @app.post("/api/login")
+    def log_in() -> Response:
+        login, response = body(_Login), jsonify({})
+        token = sessions.log_in(login.name, login.password, request.remote_addr or "")
+        # Behind a proxy, only the browser knows that it spoke TLS.
+        secure = request.is_secure or (request.origin or "").startswith("https:")
+        response.set_cookie(_COOKIE, token, secure=secure, httponly=True, samesite="Strict")
+        return response
+
+    @app.post("/api/logout")
+    def log_out() -> Response:
+        sessions.log_out(request.cookies.get(_COOKIE, ""))
+        response = jsonify({})
+        response.delete_cookie(_COOKIE)
+        return response
+
+
+def _refuse(error: Exception) -> ResponseReturnValue:
+    if isinstance(error, HTTPException):
+        message, code = error.description, error.code
+    elif isinstance(error, ValidationError):
+        message, code = first_problem(error), 400
+    else:
+        message, code = str(error), _STATUS_CODES.get(type(error), _DEVICE_REFUSES)
+    if request.path.startswith("/api/"):
+        return make_response({"error": message}, code)
+    page = "login.html" if isinstance(error, LoginError) else "refusal.html"
+    return make_response(render_template(page, message=message), code)

@@ -1,0 +1,24 @@
+"""The list of stored scans."""
+
+from urllib.parse import urlencode
+
+from flask import Blueprint, render_template, request
+from pydantic import TypeAdapter
+
+from leukoscope.results.flags import MEANINGS
+from leukoscope.review.history import Search, find_scans
+from leukoscope.service.web.context import controller
+
+views = Blueprint("history", __name__)
+
+_PAGE = 50
+_SEARCH = TypeAdapter(Search)
+
+
+@views.get("/scans")
+def page() -> str:
+    asked = {key: text for key, text in request.args.items() if text}
+    search = _SEARCH.validate_python(asked)
+    scans = find_scans(controller().store.database, search, _PAGE + 1)
+    older = len(scans) > _PAGE and f"?{urlencode({**asked, 'before': scans[_PAGE - 1]['sequence']})}"
+    return render_template("history.html", scans=scans[:_PAGE], search=search, older=older, flags=MEANINGS)
