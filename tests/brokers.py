@@ -62,6 +62,9 @@ class Mosquitto:
             self._process.wait()
             self._process = None
 
+    def signal(self, number):
+        self._process.send_signal(number)
+
     def _is_listening(self):
         assert self._process.poll() is None, (self.folder / "log").read_text()
         with socket.socket() as probe:

@@ -207,7 +207,7 @@ class Connection:
         def handle() -> None:
             for topic_filter, handler in self._handlers.items():
                 if paho.topic_matches_sub(topic_filter, message.topic):
-                    handler(Message(message.topic, message.payload, message.retain))
+                    handler(Message(message.topic, bytes(message.payload), message.retain))
 
         _guarded(handle)
 

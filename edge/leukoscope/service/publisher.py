@@ -2,16 +2,22 @@
 
 import json
 import threading
-from collections.abc import Mapping
+import time
 from typing import Any, Self
 
 from leukoscope.results.document import Document, without_cells
+from leukoscope.scan.report import Progress
 from leukoscope.service.broker import Broker
 from leukoscope.service.connection import Connection
 from leukoscope.service.topics import checked_device_id, topic
 
 ONLINE = "online"
 OFFLINE = "offline"
+
+
+def encode(device: str, kind: str, **body: Any) -> str:
+    """A message that names its format and its sender."""
+    return json.dumps({"schema": f"leukoscope.{kind}/1", "device": device, **body})
 
 
 class Publisher:
@@ -26,6 +32,7 @@ class Publisher:
         self.connection.when_connected(self._greet)
         self._state: str | None = None
         self._state_lock = threading.Lock()
+        self._progress_news: object = None
 
     def __enter__(self) -> Self:
         self.connection.open()
@@ -36,37 +43,32 @@ class Publisher:
 
     def state(self, state: str, **details: Any) -> None:
         """Say what the device is doing. The message is retained, and repeated after a reconnection."""
-        payload = self._encode("state", {"state": state, **details})
+        payload = encode(self.device, "state", state=state, **details)
         with self._state_lock:
             if payload != self._state:
                 self._state = payload
                 self.connection.publish(topic(self.device, "state"), payload, retain=True)
 
-    def progress(
-        self, result_id: str, *, total: int, target: int, fields: int, seconds_left: float | None = None
-    ) -> None:
-        """Say how far a scan has come: `total` white cells of `target`, in so many fields."""
-        progress = {
-            "id": result_id,
-            "total": total,
-            "target": target,
-            "percent": min(100, 100 * total // target),
-            "fields": fields,
-            "seconds_left": None if seconds_left is None else round(seconds_left),
-        }
-        self.connection.publish(topic(self.device, "progress"), self._encode("progress", progress))
+    def progress(self, result_id: str, progress: Progress) -> None:
+        """Say how far a scan has come. Call it as often as you like: mere repeats go once a second."""
+        news = (result_id, progress.phase, progress.cells, int(time.monotonic()))
+        if news != self._progress_news:
+            self._progress_news = news
+            percent = min(100, 100 * progress.cells // progress.target)
+            payload = encode(
+                self.device, "progress", result_id=result_id, percent=percent, **progress.to_json()
+            )
+            self.connection.publish(topic(self.device, "progress"), payload)
 
     def result(self, document: Document) -> None:
         """Send a result without its cells. Return once the broker has it, or raise BrokerError."""
         payload = json.dumps({**without_cells(document), "device": self.device})
         self.connection.deliver(topic(self.device, "result"), payload)
 
-    def reply(self, reply: Mapping[str, Any]) -> None:
+    def reply(self, command_id: str | None, status: str, **details: Any) -> None:
         """Answer a command."""
-        self.connection.publish(topic(self.device, "reply"), self._encode("reply", reply), qos=1)
-
-    def _encode(self, kind: str, body: Mapping[str, Any]) -> str:
-        return json.dumps({"schema": f"leukoscope.{kind}/1", "device": self.device, **body})
+        payload = encode(self.device, "reply", id=command_id, status=status, **details)
+        self.connection.publish(topic(self.device, "reply"), payload, qos=1)
 
     def _greet(self) -> None:
         with self._state_lock:

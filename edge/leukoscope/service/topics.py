@@ -9,7 +9,7 @@ ROOT = "leukoscope"
 ANY_DEVICE = "+"
 DEVICE_ID = r"[A-Za-z0-9_-]{1,64}"
 
-Leaf = Literal["availability", "state", "progress", "result", "command", "reply", "model", "+"]
+Leaf = Literal["availability", "state", "progress", "result", "command", "reply", "model", "challenge", "+"]
 
 
 def topic(device: str, leaf: Leaf) -> str:

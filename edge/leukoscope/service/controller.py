@@ -1,0 +1,234 @@
+"""Everything that can be asked of the device, by MQTT, by the page or by the button."""
+
+import dataclasses
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from leukoscope.config.rig import Config
+from leukoscope.errors import HardwareError, LeukoscopeError, ModelError
+from leukoscope.hardware.instrument import Instrument, View, open_instrument
+from leukoscope.hardware.loading import LoadingState, SlideLoader
+from leukoscope.hardware.protocols import Position
+from leukoscope.hardware.safe_stage import NotReadyError
+from leukoscope.results.request import ScanRequest
+from leukoscope.results.store import Store
+from leukoscope.scan.report import Progress
+from leukoscope.service.job import Activity, Job
+from leukoscope.service.keeper import Keeper
+from leukoscope.service.models import InstalledModels
+from leukoscope.service.scan_job import ScanJob
+
+log = logging.getLogger(__name__)
+
+
+class BusyError(LeukoscopeError):
+    """The device is doing something else."""
+
+
+@dataclass(frozen=True)
+class Status:
+    """The device at one moment."""
+
+    state: Literal["idle", "fault"] | Activity
+    problem: str | None
+    """What is out of order, in state `fault`."""
+    slide: LoadingState | None
+    """None for a manual stage, and in a fault."""
+    position: Position | None
+    """Where the last move or scan ended."""
+    model: dict[str, str] | None
+    """The model for the next scan."""
+    scan_id: str | None = None
+    sample_id: str | None = None
+    progress: Progress | None = None
+
+
+class Controller:
+    """Does one thing at a time. Any thread may call any method; a refusal is a LeukoscopeError.
+
+    Methods that move return at once, with a future that is done when the stage is at rest.
+    """
+
+    def __init__(
+        self, config: Config, store: Store, opener: Callable[[Config], Instrument] = open_instrument
+    ) -> None:
+        self.config = config
+        self.store = store
+        self.models = InstalledModels(config.state_dir, config.model)
+        self._keeper = Keeper(lambda: opener(config), config.service.stall_s, self.announce)
+        self._job: Job | None = None
+        self._closing = False
+        self._position: Position | None = None
+        self._last_view: View | None = None
+        self._watchers: list[Callable[[Status], None]] = []
+        self._admission = threading.Lock()
+        self._announcing = threading.RLock()
+
+    def __enter__(self) -> Self:
+        self._keeper.open()
+        self._prune()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._admission:
+            self._closing = True
+        if job := self._job:
+            job.cancel("the service was stopped")
+            with suppress(TimeoutError):
+                job.done.exception(timeout=10)
+        self._keeper.close()
+
+    def start(self, request: ScanRequest) -> str:
+        """Begin a scan and return its id, which its result will bear."""
+        with self._admission:
+            instrument = self._admit()
+            instrument.check_ready()
+            job = ScanJob(request, self.models.current(), self.store, instrument, self._beat)
+            self._launch(job, instrument)
+        return job.scan_id
+
+    def cancel(self, reason: str = "cancelled") -> bool:
+        """Stop the scan or move under way, and say whether there was one."""
+        if job := self._job:
+            job.cancel(reason)
+        return job is not None
+
+    def move(self, x_um: float = 0.0, y_um: float = 0.0, z_um: float = 0.0) -> Future[None]:
+        """Move by so much, within the soft limits."""
+        return self._move(lambda loader: loader.jog(x_um, y_um, z_um))
+
+    def home(self) -> Future[None]:
+        """Find the endstops."""
+        return self._move(SlideLoader.home)
+
+    def retract(self) -> Future[None]:
+        """Draw back, so that the slide can be changed."""
+        return self._move(SlideLoader.retract)
+
+    def load(self) -> Future[None]:
+        """Bring the slide under the objective, for coarse focusing."""
+        return self._move(SlideLoader.load)
+
+    def extend_limits(self) -> Future[None]:
+        """Measure the limits from here, for an operator who has seen that the objective is clear."""
+        return self._move(SlideLoader.extend_limits)
+
+    def confirm(self) -> Future[None]:
+        """Take the present position as in focus, and as the start of each scan."""
+        return self._move(SlideLoader.confirm)
+
+    def view(self) -> View | None:
+        """A fresh frame when idle, the latest otherwise; None if there has been none."""
+        if not (job := self._job):
+            # A job that began this instant may hold the instrument for an hour.
+            with suppress(TimeoutError), self._keeper.lend(patience_s=1.0) as instrument:
+                self._last_view = instrument.view()
+        elif isinstance(job, ScanJob):
+            return job.view() or self._last_view
+        return self._last_view
+
+    def status(self) -> Status:
+        """The device now. This touches no hardware."""
+        job, problem, slide, model = self._job, None, None, None
+        try:
+            model = dict(self.models.current().identity)
+        except ModelError as error:
+            problem = str(error)
+        try:
+            loader = self._keeper.peek().loader
+            slide = loader.state if loader else None
+        except HardwareError as error:
+            problem = str(error)
+        status = Status("fault" if problem else "idle", problem, slide, self._position, model)
+        if isinstance(job, ScanJob):
+            status = dataclasses.replace(
+                status, scan_id=job.scan_id, sample_id=job.sample_id, progress=job.progress
+            )
+            if job.problem:
+                return dataclasses.replace(status, state="fault", problem=job.problem)
+        return dataclasses.replace(status, state=job.activity) if job else status
+
+    def watch(self, watcher: Callable[[Status], None]) -> None:
+        """Hear the status now and whenever it may have changed. A watcher must return quickly."""
+        self._watchers.append(watcher)
+        self.announce()
+
+    def announce(self) -> None:
+        """Tell the watchers the status."""
+        with self._announcing:
+            status = self.status()
+            for watcher in self._watchers:
+                watcher(status)
+
+    def is_healthy(self) -> bool:
+        """False if work on the instrument has hung."""
+        return self._keeper.is_healthy()
+
+    def _admit(self) -> Instrument:
+        if self._closing:
+            raise BusyError("the service is stopping")
+        if job := self._job:
+            raise BusyError(f"the device is {job.activity}")
+        return self._keeper.peek()
+
+    def _move(self, step: Callable[[SlideLoader], None]) -> Future[None]:
+        with self._admission:
+            instrument = self._admit()
+            if not (loader := instrument.loader):
+                raise NotReadyError("this microscope's stage is moved by hand")
+            job = Job("moving", lambda _: step(loader))
+            self._launch(job, instrument)
+        return job.done
+
+    def _launch(self, job: Job, instrument: Instrument) -> None:
+        self._job = job
+        self.announce()
+        threading.Thread(target=self._work, args=(job, instrument), name=job.activity, daemon=True).start()
+
+    def _work(self, job: Job, admitted: Instrument) -> None:
+        failure = None
+        try:
+            with self._keeper.lend() as instrument:
+                if instrument is not admitted:
+                    raise NotReadyError("the instrument was reopened after a fault; try again")
+                try:
+                    job.run(instrument)
+                finally:
+                    self._note_position(instrument)
+        except Exception as error:
+            failure = error
+            if not isinstance(error, LeukoscopeError):
+                log.exception("%s failed", job.activity)
+        job.conclude(failure)
+        if isinstance(job, ScanJob):
+            self._prune()
+        self._job = None
+        self.announce()
+        if failure:
+            job.done.set_exception(failure)
+        else:
+            job.done.set_result(None)
+
+    def _note_position(self, instrument: Instrument) -> None:
+        self._position = None
+        with suppress(HardwareError):
+            self._position = instrument.stage.position() if instrument.stage else None
+
+    def _beat(self) -> None:
+        self._keeper.beat()
+        self.announce()
+
+    def _prune(self) -> None:
+        rule = self.config.store
+        try:
+            if (rule.keep_scans or rule.keep_days) and (
+                gone := self.store.prune(rule.keep_scans, rule.keep_days)
+            ):
+                log.info("the retention rule removed %d scans", gone)
+        except LeukoscopeError as error:
+            log.error("%s", error)

@@ -1,0 +1,102 @@
+"""Puts the service together."""
+
+import logging
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from leukoscope.config.rig import Config
+from leukoscope.hardware.instrument import Instrument, open_instrument
+from leukoscope.service import systemd
+from leukoscope.service.button import start_button
+from leukoscope.service.connection import Connection
+from leukoscope.service.controller import Controller
+from leukoscope.service.home_assistant import announce_to_home_assistant
+from leukoscope.service.publisher import Publisher
+from leukoscope.service.recording import open_store
+from leukoscope.service.remote import Remote
+from leukoscope.service.sender import Sender
+from leukoscope.service.settings import MqttSection
+from leukoscope.service.updates import Updates
+from leukoscope.service.web.server import serve_page
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Service:
+    """A running device."""
+
+    controller: Controller
+    health_checks: list[Callable[[], bool]]
+    connections: list[Connection] = field(default_factory=list)
+    page_address: str | None = None
+
+    def supervise(self) -> NoReturn:
+        """Tell systemd that we are ready, then feed its watchdog while all is well."""
+        systemd.notify("READY=1")
+        log.info("ready")
+        while True:
+            time.sleep(systemd.feeding_interval_s())
+            self.check_health()
+
+    def check_health(self) -> None:
+        """Feed the watchdog, or else stop the stage and leave systemd to restart us."""
+        for connection in self.connections:
+            connection.revive()
+        if all(is_healthy() for is_healthy in self.health_checks):
+            status = self.controller.status()
+            systemd.notify(f"WATCHDOG=1\nSTATUS={' '.join((status.problem or status.state).split())}")
+        else:
+            log.error("the service has hung, so the watchdog is not being fed")
+            self.controller.cancel("the scan hung")
+
+
+@contextmanager
+def running_service(
+    config: Config, opener: Callable[[Config], Instrument] = open_instrument
+) -> Iterator[Service]:
+    """Start every part. None waits for a broker, and none moves the stage."""
+    with ExitStack() as parts:
+        store = parts.enter_context(open_store(config))
+        # MQTT stops after the controller, so that it can report the scan that a shutdown cuts short.
+        mqtt_parts = parts.enter_context(ExitStack())
+        controller = parts.enter_context(Controller(config, store, opener))
+        service = Service(controller, [controller.is_healthy])
+        if config.mqtt:
+            _join_broker(service, config.mqtt, mqtt_parts)
+        if config.service.button_pin is not None:
+            parts.enter_context(start_button(config.service.button_pin, controller))
+        if config.web.enabled:
+            service.page_address = parts.enter_context(serve_page(controller))
+        yield service
+
+
+def serve_until_stopped(starting: AbstractContextManager[Service]) -> None:
+    """Run a service, logging to standard error, until Ctrl-C or SIGTERM. Main thread only."""
+    logging.basicConfig(format="%(levelname)s %(message)s")
+    logging.getLogger("leukoscope").setLevel(logging.INFO)
+    # Raising from the handler is safe anywhere, whereas setting an event there can deadlock.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), starting as service:
+        service.supervise()
+
+
+def _join_broker(service: Service, mqtt: MqttSection, parts: ExitStack) -> None:
+    controller, broker = service.controller, mqtt.broker()
+    publisher = Publisher(broker, mqtt.device)
+    Remote(controller, publisher)
+    if mqtt.home_assistant:
+        announce_to_home_assistant(publisher.connection, mqtt.device)
+    service.connections.append(publisher.connection)
+    if keys := controller.config.deploy.trusted_keys:
+        updates = Updates(broker, mqtt.device, keys, controller.models, controller.announce)
+        service.connections.append(updates.connection)
+    for connection in service.connections:
+        connection.start()
+        parts.callback(connection.close)
+    sender = parts.enter_context(Sender(controller.store.outbox, publisher))
+    service.health_checks.append(sender.is_alive)
