@@ -81,13 +81,18 @@ def speed(data):
         print(f"| `{name}` | {ms_per_cell(trained(cells, name), cells.patches[::3]):.1f} |", flush=True)
 
 
-def held_out(data):
+def held_out_results(data):
+    """For each recipe, which test cells it gets right, and its time for one."""
     training, test = five_classes(data, "train"), five_classes(data, "test")
-    print("| Recipe | Right | CPU ms a cell |\n|---|---|---|")
     for name in ("geometry", "meanshift", "classic"):
         model = trained(training, name)
         right = test.labels == [call.best_label for call in model.classify(test.patches)]
-        time_ms = ms_per_cell(model, test.patches[::15])
+        yield name, right, ms_per_cell(model, test.patches[::15])
+
+
+def held_out(data):
+    print("| Recipe | Right | CPU ms a cell |\n|---|---|---|")
+    for name, right, time_ms in held_out_results(data):
         print(f"| `{name}` | {right.mean():.1%} ({right.sum()}/{len(right)}) | {time_ms:.1f} |", flush=True)
 
 

@@ -25,9 +25,9 @@ def _local(sampler: str, sampling: dict[str, Any], **settings: Any) -> Block:
 
 def _tuned_bags() -> list[Recipe]:
     dense = {"windows_px": [20], "blur_px": 0.4, "faint": 12, "turn": True}
-    sparse = {"windows_px": [24], "blur_px": 0.6, "turn": True}
+    sparse = {"windows_px": [20, 28], "blur_px": 0.5, "turn": True}
     region = {"region_px": 80, "stride_px": 3}
-    censure = {"scales": [1, 4], "threshold": 0.001, "line_threshold": 50}
+    censure = {"scales": [1, 5], "threshold": 0.005, "line_threshold": 1000}
     sift = {"peak": 1, "edge": 10, "layers": 3, "doubled": True, "blur_px": 1.2}
     lus = _local("uniform", region, **dense)
     blocks = {

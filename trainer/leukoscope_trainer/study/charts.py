@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from leukoscope_trainer.study.summary import METRICS
 
@@ -53,6 +54,9 @@ def trade_off_figure(rows: Rows) -> Figure:
             row["ms_per_cell"], 100 * row["accuracy"], 100 * spread, fmt=marker, capsize=3, label=name
         )
     axes.set(xscale="log", xlabel="CPU milliseconds a cell", ylabel="accuracy, %")
-    axes.grid(alpha=0.3, which="both")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
+    axes.grid(alpha=0.3)
     figure.legend(loc="outside right upper", frameon=False)
     return figure

@@ -15,7 +15,7 @@ from leukoscope_trainer.paper_recipes import BANDWIDTHS_PX
 from leukoscope_trainer.variants import as_local
 
 _ZOOM = 2
-_GREEN, _YELLOW, _RED = (0, 170, 0), (0, 230, 255), (0, 0, 220)
+_GREEN, _YELLOW, _RED = (0, 210, 0), (0, 230, 255), (0, 0, 220)
 
 
 def galleries(crops: Sequence[Image], recipes: Sequence[Recipe]) -> Iterator[tuple[str, list[Image]]]:

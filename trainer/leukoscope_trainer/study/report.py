@@ -54,7 +54,9 @@ def _chart(figure: Figure) -> str:
 
 
 def _picture(image: Image) -> str:
-    return _data_address("image/jpeg", cv2.imencode(".jpg", image)[1].tobytes())
+    # JPEG's usual halving of colour would wash out dots and thin lines.
+    full_colour = (cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)
+    return _data_address("image/jpeg", cv2.imencode(".jpg", image, full_colour)[1].tobytes())
 
 
 def _data_address(kind: str, data: bytes) -> str:
