@@ -17,6 +17,8 @@ CLEAN = "path,label,group,um_per_px\na/1.png,neutrophil,p1,0.1\nb/é 2.png,smudg
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";").replace("0.1", "0,1"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("um_per_px", "Um Per Px"),
+        CLEAN.replace("group,um_per_px", "Patient ID,µm/px"),
         CLEAN.replace(",", " , "),
         "Cells, May 2026\n\n" + CLEAN.replace("\n", "\n,,,\n\n"),
         CLEAN.replace("/", "\\"),

@@ -1,5 +1,6 @@
 """Listing labelled images: a folder for each class, or a CSV file."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from leukoscope.images import images_in
 from leukoscope.spreadsheet import Row, read_table
 
 _LABELS_FILE = "labels.csv"
+_OTHER_COLUMN_NAMES = {"um_px": "um_per_px", "patient": "group", "patient_id": "group"}
 
 
 class Sample(NamedTuple):
@@ -61,7 +63,12 @@ def _from_folder(folder: Path) -> list[Sample]:
 
 
 def _from_csv(table: Path) -> list[Sample]:
-    return [_sample(row, table.parent) for row in read_table(table, ("path", "label"))]
+    return [_sample(row, table.parent) for row in read_table(table, ("path", "label"), _column)]
+
+
+def _column(name: str) -> str:
+    name = "_".join(re.findall(r"\w+", name.replace("μ", "u")))
+    return _OTHER_COLUMN_NAMES.get(name, name)
 
 
 def _sample(row: Row, folder: Path) -> Sample:

@@ -37,6 +37,8 @@ class Model:
         try:
             model = Model(file, hashlib.sha256(data).hexdigest()[:16])
             model.self_test()
+        except ModuleNotFoundError as error:
+            raise ModelError(f"{name}: its recipe needs {error.name}; install the [train] extra") from error
         except Exception as error:  # onnxruntime's exceptions have no narrower root
             raise ModelError(f"{name}: damaged, or made by a later release ({error!r})") from error
         return model

@@ -18,6 +18,7 @@ _SMALLEST_NUCLEUS_UM2 = 9.0
 _CYTOPLASM_UM = 3.0
 # The basic dye absorbs green and red and passes blue; haemoglobin and grey dirt absorb blue as well.
 _VIOLET = np.array([[-1.0, 1.0, 1.0]], np.float32)
+_USUAL_RED_CELL = np.array([0.25, 0.35, 0.15], np.float32)
 
 
 class Location(NamedTuple):
@@ -60,14 +61,22 @@ def _measure_stain(small: Image, um_per_px: float) -> _Stain:
     lit = lit_area(cv2.max(cv2.extractChannel(small, 0), cv2.extractChannel(small, 2)), round(4 / um_per_px))
     violet = cv2.transform(density, _VIOLET)
     violet[lit == 0] = 0
-    blue, green = density[::3, ::3, 0], density[::3, ::3, 1]
-    cells = (green > 0.1) & (lit[::3, ::3] > 0)
-    if cells.mean() < 0.02:
-        return _Stain(density, violet, 0.3, 1.0)
+    red_cell = _red_cell_density(density[::3, ::3][lit[::3, ::3] > 0])
+    return _Stain(
+        density, violet, float(np.clip(_VIOLET[0] @ red_cell, 0.1, 1.3)), float(red_cell[0] / red_cell[1])
+    )
+
+
+def _red_cell_density(pixels: Floats) -> Floats:
+    """The B, G and R density of a typical red cell."""
+    cells = pixels[pixels[:, 1] > 0.1]
+    if len(cells) <= 0.02 * len(pixels):
+        return _USUAL_RED_CELL
     # Leave out pale centres and soft edges, then nuclei, which can be a fair share of a small field.
-    body = cells & (green >= quantile(green[cells], 0.3))
-    level = np.clip(quantile(violet[::3, ::3][body], 0.35), 0.1, 1.3)
-    return _Stain(density, violet, float(level), quantile(blue[body] / green[body], 0.65))
+    body = cells[cells[:, 1] >= quantile(cells[:, 1], 0.3)]
+    violet = body @ _VIOLET[0]
+    typical: Floats = body[violet <= quantile(violet, 0.6)].mean(axis=0)
+    return typical
 
 
 def _nuclei(stain: _Stain, um_per_px: float) -> Iterator[Floats]:
@@ -97,7 +106,7 @@ def _dyed_like_chromatin(points: Floats, stain: _Stain) -> bool:
     """Heaped red cells, dirt and shadows are dark too, but pass no more blue than a red cell does."""
     columns, rows = points.astype(int).T
     blue, green, _ = stain.density[rows, columns].mean(axis=0)
-    if stain.violet[rows, columns].mean() > 2 * stain.red_cell_violet + 0.8:
+    if stain.violet[rows, columns].mean() > 2.5 * stain.red_cell_violet + 0.2:
         # Dense chromatin passes little of any colour.
         return bool(blue < max(0.5, stain.red_cell_blue_share) * green)
-    return bool(blue < 0.85 * stain.red_cell_blue_share * green)
+    return bool(blue < 0.9 * stain.red_cell_blue_share * green)

@@ -8,11 +8,12 @@ import numpy as np
 
 from leukoscope.vision.image import Floats, Image
 
-_NECK_SHARE = 0.68
+_NECK_SHARE = 0.58
 _WIDEST_LOBED_NUCLEUS_UM = 17.0
-_WHOLE_NUCLEUS_RADIUS_UM = 3.0
+_WHOLE_NUCLEUS_RADIUS_UM = 3.2
 _TWO_WHOLE_NUCLEI_UM = 14.0
 _REACH_UM = 20.0
+_SPECK_UM2 = 2.5
 _WIDEST_CELL_UM = 27.0
 _FRAGMENT_SHARE = 0.25
 _FRAGMENT_RADIUS_UM = 2.1
@@ -30,11 +31,12 @@ def separate_nuclei(mask: Image, um_per_px: float) -> list[Floats]:
     owner = list(range(len(pieces)))
     cores = np.array([piece.core for piece in pieces]).reshape(-1, 2)
     pairs = [
-        (_width_px(piece, pieces[other]), index, int(other))
+        (len(piece.points) * um_per_px**2 < _SPECK_UM2, _width_px(piece, pieces[other]), index, int(other))
         for index, piece in enumerate(pieces)
         for other in np.flatnonzero(np.hypot(*(cores[:index] - piece.core).T) < _REACH_UM / um_per_px)
     ]
-    for _, first, second in sorted(pairs):
+    # Specks join last, or a stray one could make two lobes too wide for one nucleus.
+    for _, _, first, second in sorted(pairs):
         first, second = _root(owner, first), _root(owner, second)
         if first != second and _one_cell(pieces[first], pieces[second], um_per_px):
             # Pieces come in order of thickness, so the earlier one's core stands for both.

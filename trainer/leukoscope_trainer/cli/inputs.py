@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from leukoscope.cli import options
 from leukoscope.cli.dispatch import complain
+from leukoscope.cli.quiet import quiet_decoders
 from leukoscope.errors import InputError
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ def data_name(args: argparse.Namespace) -> str:
     return ", ".join(map(str, args.data))
 
 
+@quiet_decoders()
 def read_cells(args: argparse.Namespace) -> tuple["Cells", int]:
     """The cells that can be read, and the exit status: 1 if any could not, each of which is reported."""
     from leukoscope_trainer.cells import load_cells
@@ -93,10 +95,3 @@ def require_writable(path: Path) -> None:
     if path.is_dir():
         raise InputError(f"{path}: is a folder; name a file")
     path.parent.mkdir(parents=True, exist_ok=True)
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    """Replace the file only once the new one is complete."""
-    partial = path.with_name(path.name + ".partial")
-    partial.write_bytes(data)
-    partial.replace(path)
