@@ -56,7 +56,8 @@ def counting_rows(name, scans):
     duplicates, invented = sum(m.duplicates for m in marks), sum(m.invented for m in marks)
     yield completion_row(name, scans)
     yield share_row(f"{name}: cells found", 0.99, found, found + sum(len(m.missed) for m in marks))
-    yield row(f"{name}: duplicates", "none", f"{duplicates} ({invented} invented)", not duplicates)
+    yield row(f"{name}: duplicates", "none", duplicates, not duplicates)
+    yield share_row(f"{name}: counts that are real cells", 0.99, counted - invented, counted)
     yield share_row(f"{name}: within 1 µm of focus", 0.98, sum(m.in_focus for m in marks), counted)
 
 

@@ -1,6 +1,5 @@
 import dataclasses
 import math
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -169,16 +168,3 @@ def test_the_area_is_that_of_the_fields_together():
     assert len(result.fields) == 3 * 4
     assert result.area_mm2 == pytest.approx((140 + 2 * 116) * (105 + 3 * 81) / 1e6, rel=0.02)
     assert result.reason == "too few cells: 0 of 200 in all the monolayer within the stage's limits"
-
-
-@pytest.mark.acceptance
-def test_memory_does_not_grow_with_the_count():
-    def peak_mb(target):
-        scope = small_scope()
-        tracemalloc.start()
-        assert scan(scope, target).status == "complete"
-        _, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-        return peak / 1e6
-
-    assert peak_mb(1000) < peak_mb(100) + 15

@@ -1,5 +1,6 @@
 import dataclasses
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -108,3 +109,10 @@ def test_the_marking_catches_a_bad_count():
     assert (marks["missed"], marks["duplicates"], marks["invented"]) == (1, 1, 1)
     assert sum(marks["truth"].values()) == 20
     assert marks["labels_right"] < 20, "this finder calls every cell a neutrophil"
+
+
+def test_the_manuals_example_runs():
+    page = (Path(__file__).parents[2] / "docs/simulator.md").read_text(encoding="utf-8")
+    names = {}
+    exec(page.split("```python")[1].split("```")[0], names)
+    assert names["result"].status == "complete"
