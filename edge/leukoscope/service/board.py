@@ -66,7 +66,9 @@ def _bar(progress: dict[str, Any]) -> str:
 
 def _summary(result: dict[str, Any]) -> str:
     shares = ", ".join(f"{label[:4]} {share:.0f}%" for label, share in result["percent"].items() if share)
-    sample = f"{result['sample_id']}: " if result.get("sample_id") else ""
+    # The number shows when this is an old scan, signed or sent again.
+    names = (result.get("sequence") and f"#{result['sequence']}", result.get("sample_id"))
+    sample = "".join(f"{name} " for name in names if name)
     # Flags come before the shares, so that a narrow terminal cuts off the shares.
     verdict = f"{sample}{result['total']} cells, {result['status']}, {result['review']}"
     return "; ".join(filter(None, (verdict, " ".join(result["flags"]).upper(), shares)))

@@ -39,6 +39,7 @@ def discovery(device: str) -> dict[str, Any]:
     components = {
         "state": sensor("State", "state", "value_json.state", json_attributes_topic=topic(device, "state")),
         "progress": sensor("Progress", "progress", "value_json.percent", unit_of_measurement="%"),
+        "sequence": sensor("Scan number", "result", "value_json.sequence"),
         "sample": sensor("Sample", "result", "value_json.sample_id"),
         "status": sensor("Result", "result", "value_json.status ~ ', ' ~ value_json.review"),
         "total": sensor("White cells counted", "result", "value_json.total", unit_of_measurement="cells"),
