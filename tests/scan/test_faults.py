@@ -92,7 +92,7 @@ def test_a_cancel_before_the_scan_moves_nothing():
     scope, cancel = small_scope(), Cancel()
     cancel.request()
     assert scan(scope, cancel=cancel).cause == "cancelled"
-    assert (scope.stage.position(), scope.exposures) == ((0, 0, 0), [])
+    assert (scope.stage.position(), len(scope.exposures)) == ((0, 0, 0), 0)
 
 
 @pytest.mark.parametrize(("number", "words"), [(signal.SIGINT, "Ctrl-C"), (signal.SIGTERM, "SIGTERM")])
@@ -130,7 +130,7 @@ def test_b12_a_stage_without_limits_or_outside_them_does_not_move(lacking):
     limits = None if lacking == "limits" else Limits(scope.limits.low._replace(x_um=50), scope.limits.high)
     result = scan_slide(dataclasses.replace(scope.for_scan(), limits=limits), find_nuclei)
     assert "limits" in result.reason
-    assert (scope.stage.position(), scope.exposures) == ((0, 0, 0), [])
+    assert (scope.stage.position(), len(scope.exposures)) == ((0, 0, 0), 0)
 
 
 @pytest.mark.parametrize(

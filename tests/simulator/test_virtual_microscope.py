@@ -1,4 +1,5 @@
 import dataclasses
+import threading
 import time
 from pathlib import Path
 
@@ -49,6 +50,17 @@ def test_the_clock_charges_cpu_time_five_fold_except_the_simulators():
     with clock.paused():
         burn_cpu(0.1)
     assert 0.1 <= clock.now_s() < 0.4
+
+
+def test_the_stage_can_be_stopped_while_a_frame_is_drawn():
+    scope = small_scope()
+    scope.stage.begin_move([Position(1000, 0, 0)])
+    stopper = threading.Thread(target=scope.stage.stop)
+    with scope.clock.paused():
+        stopper.start()
+        stopper.join(30)
+        assert not stopper.is_alive()
+    assert not scope.stage.is_moving()
 
 
 def test_a_reversal_loses_the_backlash():

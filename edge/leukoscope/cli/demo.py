@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from leukoscope.cli import options
 from leukoscope.cli.broker_options import add_broker, chosen_broker
+from leukoscope.cli.demo_page import serve_demo
 from leukoscope.cli.report_option import add_report
 from leukoscope.cli.scan import add_target, exit_status
 
@@ -42,6 +43,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="compose the smear from real cells, a folder for each class (default: drawn cells)",
     )
+    parser.add_argument(
+        "--serve",
+        nargs="?",
+        const=8642,
+        type=options.between(int, 0, 65535),
+        metavar="PORT",
+        help="work the virtual microscope from a browser",
+    )
     options.add_model(parser)
     options.add_json(parser)
     add_report(parser)
@@ -49,6 +58,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    return _demo(args) if args.serve is None else serve_demo(args)
+
+
+def _demo(args: argparse.Namespace) -> int:
     from leukoscope.model.classifier import load_model
     from leukoscope.reports.formats import write_report
     from leukoscope.reports.gallery import Gallery

@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--wbc", type=float, metavar="F", help="white cells in 10⁹/L, measured elsewhere, for absolute counts"
     )
     parser.add_argument(
-        "--loaded", action="store_true", help="ask nothing: the smear is in focus where the stage stands"
+        "--loaded", action="store_true", help="ask nothing: scan from the saved origin, or else from here"
     )
     options.add_json(parser)
     add_report(parser)
@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
         with open_instrument(config) as instrument:
             if not args.loaded:
                 prompt_loading(instrument)
-            elif instrument.loader:
+            elif instrument.loader and instrument.loader.state != "ready":
                 instrument.loader.confirm()
             document = _scan(instrument, model, store, request, [gallery] if args.report else [])
             # Printed before the hardware is closed, which may fail too if it is what ended the scan.

@@ -20,13 +20,15 @@ class VirtualClock:
         self._factor = cpu_factor
         self._lock = threading.RLock()
         self._now_s = 0.0
+        self._pauses = 0
         self._charged_until_s = time.process_time()
 
     def now_s(self) -> float:
         """Instrument seconds since the clock was made."""
         with self._lock:
             cpu_s = time.process_time()
-            self._now_s += self._factor * (cpu_s - self._charged_until_s)
+            if not self._pauses:
+                self._now_s += self._factor * (cpu_s - self._charged_until_s)
             self._charged_until_s = cpu_s
             return self._now_s
 
@@ -38,9 +40,14 @@ class VirtualClock:
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Charge nothing for the CPU time of this block: it is the simulator's, not the product's."""
+        # The lock is not held meanwhile: a thread that stops the stage reads the clock under the stage's lock.
+        self._add_pauses(1)
+        try:
+            yield
+        finally:
+            self._add_pauses(-1)
+
+    def _add_pauses(self, count: int) -> None:
         with self._lock:
             self.now_s()
-            try:
-                yield
-            finally:
-                self._charged_until_s = time.process_time()
+            self._pauses += count

@@ -1,6 +1,7 @@
 """The virtual microscope: a camera, a stage and a lamp around one smear."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ _Z_TRAVEL_UM = 1000
 _Z_HEADROOM_UM = 80
 _CAPTURE_DEADLINE_S = 2.0
 _SHAKE_UM = 3.0
+_KEPT_EXPOSURES = 25_000  # more than an hour's scan takes
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class VirtualMicroscope:
         self.rig, self.smear = rig, smear or Smear(seed)
         self.clock = clock or VirtualClock()
         self.faults: set[Fault] = set()
-        self.exposures: list[Exposure] = []
+        self.exposures: deque[Exposure] = deque(maxlen=_KEPT_EXPOSURES)
         self.carriage = Carriage(rig.backlash, self.faults, rng)
         self.stage = VirtualStage(rig, self.carriage, self.clock, self.faults)
         self.camera = VirtualCamera(self._expose, rig, self.clock, self.faults)
