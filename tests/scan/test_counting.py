@@ -160,6 +160,26 @@ def test_a_cropping_correction_shrinks_the_step():
     assert math.dist(*(field.centre_um for field in result.fields[:2])) == pytest.approx(105 - 24, abs=1)
 
 
+def test_a_patch_of_smear_on_bare_glass_is_used_up_and_not_taken_for_a_lost_slide():
+    class Patch(Smear):
+        def thickness(self, x_um, y_um):
+            return 0.8 * (np.hypot(x_um - middle[0], y_um - middle[1]) < 260)
+
+    scope = small_scope(smear=Patch(0, 0))
+    middle = scope.view().centre_um
+    result = scan(scope)
+    assert result.reason.startswith("too few cells: 0 of 30 in all the monolayer")
+    assert result.area_mm2 == pytest.approx(np.pi * 0.26**2, rel=0.25)
+
+
+def test_limits_that_hold_one_field_give_its_cells():
+    scope = small_scope(per_mm2=400)
+    limits = Limits(Position(-20, -20, -100), Position(20, 20, 50))
+    result = scan_slide(dataclasses.replace(scope.for_scan(), limits=limits), find_nuclei)
+    assert (result.cause, len(result.fields)) == ("slide", 1)
+    assert result.cells
+
+
 def test_the_area_is_that_of_the_fields_together():
     scope = small_scope(per_mm2=0)
     low, high = Position(-12, -12, -100), Position(250, 250, 50)

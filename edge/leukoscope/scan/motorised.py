@@ -1,6 +1,7 @@
 """The scan of a motorised stage. Each field is analysed while the stage moves to the next."""
 
 from collections.abc import Generator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -48,17 +49,15 @@ class MotorisedScan:
         self._mover.begin(self._mover.target)
         look = self._look()
         route = self._route(look)
-        place = next(route)
-        while True:
-            self._set_off(place)
-            self._analyse(look)
-            if self._tally.is_complete:
-                return
-            look = self._look()
-            try:
+        with suppress(StopIteration):
+            place = next(route)
+            while True:
+                self._set_off(place)
+                self._analyse(look)
+                if self._tally.is_complete:
+                    return
+                look = self._look()
                 place = route.send(look)
-            except StopIteration:
-                break
         self._analyse(look)
         if not self._tally.is_complete:
             reason = self._tally.too_few("in all the monolayer within the stage's limits")
@@ -145,8 +144,8 @@ class MotorisedScan:
         self._tally.add(look.shot, look.placement, self._is_counted(look), self._mover.notice_rest)
 
     def _is_counted(self, look: _Look) -> bool:
-        found = look.sharp and look.placement.bridge_um is None
-        return found and self._settings.is_monolayer(look.shot.coverage)
+        usable = look.sharp and look.placement.bridge_um is None
+        return usable and self._settings.is_monolayer(look.shot.coverage)
 
     def _motors_um(self, place: Floats) -> Floats:
         # Rounded, so that a last-digit difference does not pass for a move in minus.
