@@ -26,12 +26,12 @@ def estimate_um_per_px(field: Image) -> float | None:
 def single_cell_um_per_px(image: Image) -> float:
     """The scale of one cell's picture: as analysers frame it, unless its red cells clearly say otherwise."""
     framed = PATCH_UM / min(image.shape[:2])
-    diameters_px = _red_cell_diameters_px(image, 90, least_share=0.2)
+    diameters_px = _red_cell_diameters_px(image, 90, least_share=0.33)
     if len(diameters_px) < 3:
         return framed
-    # A few cells vary, and anaemia shrinks them all, so even the doubtful ones must disagree with the frame.
+    # A few cells vary, and anaemias shrink or swell them all, so even the doubtful ones must disagree with the frame.
     low, middle, high = (_RED_CELL_UM / quantile(diameters_px, share) for share in (0.8, 0.5, 0.2))
-    return middle if low > 1.4 * framed or high < framed / 1.25 else framed
+    return middle if low > 1.4 * framed or high < framed / 1.6 else framed
 
 
 def _red_cell_diameters_px(image: Image, working_px: int, least_share: float = 0.03) -> Floats:
