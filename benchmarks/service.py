@@ -1,6 +1,6 @@
 """The service's cancel latency, idle CPU and memory, on the virtual microscope and a real Mosquitto.
 
-`--full` takes more samples and runs 200 scans. The exit status says whether every target was met.
+`--full` takes more samples. The exit status says whether every target was met.
 """
 
 import argparse
@@ -89,7 +89,7 @@ def idle_and_memory(folder, idle_s, scans):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true")
-    trials, idle_s, scans = (15, 60, 200) if parser.parse_args().full else (3, 10, 40)
+    trials, idle_s = (15, 60) if parser.parse_args().full else (3, 10)
     rows = []
     for doing, command, arguments in (("move", "move", {"x_um": 400}), ("scan", "start", {"target": 5000})):
         with tempfile.TemporaryDirectory() as folder:
@@ -99,11 +99,12 @@ def main():
             (f"Cancel by MQTT during a {doing}, simulated stage", "≤ 200 ms", measured, max(ms) <= 200)
         )
     with tempfile.TemporaryDirectory() as folder:
-        idle_percent, memory_mb = idle_and_memory(Path(folder), idle_s, scans)
+        idle_percent, memory_mb = idle_and_memory(Path(folder), idle_s, scans=200)
     rows.append((f"Idle CPU over {idle_s} s", "< 1%", f"{idle_percent:.2f}% of a core", idle_percent < 1))
-    early_mb, late_mb = statistics.median(memory_mb[10:20]), statistics.median(memory_mb[-10:])
-    measured = f"{early_mb:.1f} MB, then {late_mb:.1f} MB"
-    rows.append((f"Memory at scan 20 and scan {scans}", "within 5 MB", measured, late_mb - early_mb < 5))
+    # Caches and the allocator take some 50 scans to fill, so a leak shows in the second half.
+    mb = [statistics.median(memory_mb[scan - 9 : scan]) for scan in (20, 100, 200)]
+    measured = ", ".join(f"{value:.1f} MB" for value in mb)
+    rows.append(("Memory at scans 20, 100 and 200", "last two within 2 MB", measured, mb[2] - mb[1] < 2))
 
     print("| Measure | Target | Measured | Met |\n|---|---|---|---|")
     for *cells, met in rows:

@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 from gpiozero.pins.mock import MockFactory
@@ -29,6 +30,15 @@ def test_with_no_broker_configured_none_is_contacted_and_nothing_queues(tmp_path
         with controller.store.database.reading() as sql:
             assert [row[0] for row in sql.execute("SELECT sequence FROM scans")] == [2]
         assert service.instruments[-1].simulation.light.brightness == 0
+
+
+def test_a_start_the_moment_a_result_is_stored_is_not_busy(tmp_path, monkeypatch):
+    with device(rig_file(tmp_path, store={"keep_scans": 5})) as service:
+        controller, stored = service.controller, threading.Event()
+        monkeypatch.setattr(controller.store, "prune", lambda *_: (stored.set(), time.sleep(0.1), 0)[-1])
+        first = controller.start(ScanRequest())
+        assert stored.wait(60)
+        assert controller.start(ScanRequest()) != first
 
 
 def test_a_slide_is_loaded_and_confirmed_before_a_stage_without_endstops_scans(tmp_path):
@@ -106,7 +116,7 @@ def test_the_watchdog_starves_while_a_scan_hangs(tmp_path, monkeypatch):
         service.check_health()
         released.set()
         assert len(notices) == 1
-        assert finished(service.controller, scan_id)["reason"] == "the scan hung"
+        assert finished(service.controller, scan_id)["reason"] == "the service hung"
 
 
 def test_the_button_starts_a_scan_but_not_by_being_down_at_boot(tmp_path, monkeypatch):

@@ -58,7 +58,7 @@ def test_home_assistants_buttons_and_sensors_work_on_real_messages(tmp_path, mos
         }
     assert (shown["state"], shown["progress"], shown["total"]) == ("idle", "100", "3")
     assert (shown["status"], float(shown["neutrophil"])) == (
-        "complete, unreviewed",
+        "complete, unreviewed, simulated",
         result["percent"]["neutrophil"],
     )
     assert "short_count" in shown["flags"]
@@ -88,7 +88,7 @@ def test_the_board_shows_progress_and_results_of_a_real_scan(tmp_path, mosquitto
             if message.topic.endswith("result"):
                 break
     assert "[##########] 3/3" in tables
-    assert "#1 S-17 3 cells, complete, unreviewed; SHORT_COUNT" in board.table()
+    assert "#1 S-17 3 cells, complete, unreviewed, simulated; SHORT_COUNT" in board.table()
 
 
 KEYS = ["state", "model", "id", "percent", "flags", "total", "status", "review", "result_id", "sample_id"]

@@ -119,7 +119,7 @@ def test_a_device_works_under_the_shipped_rules_with_systemds_credential(tmp_pat
     with Client(dashboard) as client, Subscriber(dashboard, "homeassistant/#") as assistant, device(rig):
         client.wait_online()
         assert client.scan()["status"] == "complete"
-        assert next(assistant.messages(30)).topic == f"homeassistant/device/leukoscope-{DEVICE}/config"
+        assert next(assistant.messages(30)).topic == f"homeassistant/device/{DEVICE}/config"
         (outcome,) = deploy(secured.login("deployer"), key, [DEVICE], None, 30)
         assert outcome.detail == "there is no previous model"
 

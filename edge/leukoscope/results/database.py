@@ -66,6 +66,8 @@ class Database:
                 sql = sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
                 sql.row_factory = sqlite3.Row
                 sql.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL")
+                # In KiB. A larger cache would only fill with patches, which the system caches too.
+                sql.execute("PRAGMA cache_size = -512")
             try:
                 yield sql
             finally:

@@ -71,4 +71,6 @@ def _summary(result: dict[str, Any]) -> str:
     sample = "".join(f"{name} " for name in names if name)
     # Flags come before the shares, so that a narrow terminal cuts off the shares.
     verdict = f"{sample}{result['total']} cells, {result['status']}, {result['review']}"
+    if result.get("simulated") or result.get("simulation"):
+        verdict += ", simulated"
     return "; ".join(filter(None, (verdict, " ".join(result["flags"]).upper(), shares)))

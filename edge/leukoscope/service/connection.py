@@ -55,6 +55,7 @@ class Connection:
         self._one_delivery = threading.Lock()
         self._lifecycle = threading.RLock()
         self._closed = False
+        self._problem_level = logging.WARNING
         self._acknowledgements: queue.SimpleQueue[tuple[int, ReasonCode] | None] | None = None
         self._client = self._new_client()
 
@@ -73,6 +74,7 @@ class Connection:
 
     def open(self) -> None:
         """Connect now, or raise BrokerError."""
+        self._problem_level = logging.DEBUG  # The caller will hear of it, and tell the user.
         self.start()
         self._answered.wait(PATIENCE_S)
         if not self.connected.is_set():
@@ -199,7 +201,7 @@ class Connection:
 
     def _report(self, problem: str) -> None:
         if problem != self._problem:
-            log.info("broker %s: %s", self.broker, problem)
+            log.log(self._problem_level, "broker %s: %s", self.broker, problem)
         self._problem = problem
         self._answered.set()
 

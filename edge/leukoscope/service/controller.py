@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -68,19 +69,22 @@ class Controller:
         self._watchers: list[Callable[[Status], None]] = []
         self._admission = threading.Lock()
         self._announcing = threading.RLock()
+        # One lasting thread: with a new one for each scan, the allocator holds a frame's buffers twice over.
+        self._worker = threading.Thread(target=self._take_jobs, name="worker", daemon=True)
+        self._admitted: queue.SimpleQueue[tuple[Job, Instrument] | None] = queue.SimpleQueue()
 
     def __enter__(self) -> Self:
         self._keeper.open()
+        self._worker.start()
         self._prune()
         return self
 
     def __exit__(self, *_: object) -> None:
         with self._admission:
             self._closing = True
-        if job := self._job:
-            job.cancel("the service was stopped")
-            with suppress(TimeoutError):
-                job.done.exception(timeout=10)
+        self.cancel("the service was stopped")
+        self._admitted.put(None)
+        self._worker.join(10)
         self._keeper.close()
 
     def start(self, request: ScanRequest) -> str:
@@ -166,12 +170,16 @@ class Controller:
                 watcher(status)
 
     def is_healthy(self) -> bool:
-        """False if work on the instrument has hung."""
-        return self._keeper.is_healthy()
+        """False if work on the instrument has hung, or its thread has died."""
+        return self._worker.is_alive() and self._keeper.is_healthy()
 
     def _admit(self) -> Instrument:
         if self._closing:
             raise BusyError("the service is stopping")
+        if (job := self._job) and job.over.is_set():
+            # Whoever answers a result with the next start must not find the device still busy.
+            with suppress(TimeoutError):
+                job.done.exception(timeout=1.0)
         if job := self._job:
             raise BusyError(f"the device is {job.activity}")
         return self._keeper.peek()
@@ -188,7 +196,11 @@ class Controller:
     def _launch(self, job: Job, instrument: Instrument) -> None:
         self._job = job
         self.announce()
-        threading.Thread(target=self._work, args=(job, instrument), name=job.activity, daemon=True).start()
+        self._admitted.put((job, instrument))
+
+    def _take_jobs(self) -> None:
+        while admitted := self._admitted.get():
+            self._work(*admitted)
 
     def _work(self, job: Job, admitted: Instrument) -> None:
         failure = None

@@ -27,7 +27,7 @@ class Order(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    format: Literal["leukoscope.model/1"] = Field("leukoscope.model/1", alias="schema")
+    format: Literal["leukoscope.model/1"] = Field(alias="schema")
     id: CommandId
     action: Action
     device: str
@@ -41,6 +41,7 @@ def seal(key: Ed25519PrivateKey, order_id: str, device: str, challenge: str, mod
     """The message that installs a model on one device, or with None rolls it back."""
     body = model or b""
     order = Order(
+        schema="leukoscope.model/1",
         id=order_id,
         action="rollback" if model is None else "install",
         device=device,

@@ -9,6 +9,7 @@ from leukoscope.service.connection import Connection, Message
 from leukoscope.service.topics import Leaf, topic
 
 _BIRTH_TOPIC = "homeassistant/status"
+_VERDICT = "value_json.status ~ ', ' ~ value_json.review ~ (', simulated' if value_json.simulated else '')"
 
 
 def discovery(device: str) -> dict[str, Any]:
@@ -41,7 +42,7 @@ def discovery(device: str) -> dict[str, Any]:
         "progress": sensor("Progress", "progress", "value_json.percent", unit_of_measurement="%"),
         "sequence": sensor("Scan number", "result", "value_json.sequence"),
         "sample": sensor("Sample", "result", "value_json.sample_id"),
-        "status": sensor("Result", "result", "value_json.status ~ ', ' ~ value_json.review"),
+        "status": sensor("Result", "result", _VERDICT),
         "total": sensor("White cells counted", "result", "value_json.total", unit_of_measurement="cells"),
         "flags": sensor("Flags", "result", "value_json.flags | join(', ') or 'no flags'"),
         **{
@@ -75,7 +76,7 @@ def announce_to_home_assistant(connection: Connection, device: str) -> None:
 
     def announce() -> None:
         connection.publish(
-            f"homeassistant/device/leukoscope-{device}/config", json.dumps(discovery(device)), retain=True
+            f"homeassistant/device/{device}/config", json.dumps(discovery(device)), retain=True
         )
 
     def on_birth(message: Message) -> None:

@@ -23,7 +23,8 @@ class Job:
         self._action = action
         self._cancel = Cancel()
         self._cancelled_or_over = threading.Event()
-        self._over = threading.Event()
+        self.over = threading.Event()
+        """Set once the work has ended and only its outcome is left to record."""
 
     def cancel(self, reason: str) -> None:
         """Stop the stage, and keep it stopped until the work has ended."""
@@ -40,7 +41,7 @@ class Job:
                     raise MoveCancelledError(self._cancel.reason)
                 self._action(instrument)
         finally:
-            self._over.set()
+            self.over.set()
             self._cancelled_or_over.set()
             brake.join()
 
@@ -50,5 +51,5 @@ class Job:
     def _hold_still(self) -> None:
         # One stop is not enough: it may fall between two moves of a sequence.
         self._cancelled_or_over.wait()
-        while not self._over.wait(_STOP_AGAIN_S):
+        while not self.over.wait(_STOP_AGAIN_S):
             self._cancel.request()

@@ -52,7 +52,7 @@ class Service:
             systemd.notify(f"WATCHDOG=1\nSTATUS={' '.join((status.problem or status.state).split())}")
         else:
             log.error("the service has hung, so the watchdog is not being fed")
-            self.controller.cancel("the scan hung")
+            self.controller.cancel("the service hung")
 
 
 @contextmanager
