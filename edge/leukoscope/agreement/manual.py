@@ -81,7 +81,6 @@ def _meaning(heading: str) -> str | None:
 
 
 def _number(text: str) -> float | None:
-    """No class reaches a thousand cells in a hand count, so a comma is a decimal mark."""
     digits = text.removesuffix("%").strip()
     return float(digits.replace(",", ".")) if re.fullmatch(r"[0-9]*[.,]?[0-9]+", digits) else None
 
@@ -105,8 +104,9 @@ def _counts(row: Row, classes: dict[str, str], total: int | None) -> Counts:
     for name, label in classes.items():
         text = row.cells[name]
         value = 0 if text in _NOTHING_SEEN else _number(text)
-        if value is None or value >= 1000:
-            raise InputError(f"{row.place}: {name} is {text!r}, not a number from 0 to 999")
+        # 1.000 may be a thousand cells or one.
+        if value is None or value >= 1000 or (total is None and re.search(r"[.,][0-9]{3}$", text)):
+            raise InputError(f"{row.place}: {name} is {text!r}, not a plain number from 0 to 999")
         values[label] += value
     summed = sum(values.values())
     in_percent = any(_PERCENT.search(name) or "%" in row.cells[name] for name in classes)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from leukoscope.reports.content import Measure, cautions, is_signed, is_simulated, lines_of
+from leukoscope.reports.content import Measure, cautions, is_signed, lines_of
 from leukoscope.reports.settings import ReportSection
 from leukoscope.results.document import Document
 from leukoscope.results.flags import MEANINGS
@@ -64,7 +64,8 @@ def diagnostic_report(document: Document, settings: ReportSection) -> Resource:
     return _present(
         resourceType="DiagnosticReport",
         id=document["id"],
-        meta=is_simulated(document) and {"security": [{"system": f"{_HL7}/v3-ActReason", "code": "HTEST"}]},
+        meta=document.get("simulated")
+        and {"security": [{"system": f"{_HL7}/v3-ActReason", "code": "HTEST"}]},
         contained=[specimen, *observations],
         identifier=[{"system": "urn:ietf:rfc:3986", "value": f"urn:uuid:{document['id']}"}],
         status=status,

@@ -16,13 +16,13 @@ _ROOM_ON_THE_PAGE = 48
 
 
 class Gallery(Observer):
-    """Keeps a scan's cells with their patches, which the scan itself lets go."""
+    """Keeps those cells of a scan that its report will show, with the patches that the scan lets go."""
 
     def __init__(self) -> None:
         self.cells: list[Cell] = []
 
     def on_cell(self, cell: Cell, place_um: tuple[float, float]) -> None:
-        self.cells.append(cell)
+        self.cells = shown_cells([*self.cells, cell])
 
 
 def dealt(items: Iterable[Item], kind: Callable[[Item], Hashable]) -> list[Item]:

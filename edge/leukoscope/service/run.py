@@ -62,16 +62,17 @@ def running_service(
     """Start every part. None waits for a broker, and none moves the stage."""
     with ExitStack() as parts:
         store = parts.enter_context(open_store(config))
-        # MQTT stops after the controller, so that it can report the scan that a shutdown cuts short.
-        mqtt_parts = parts.enter_context(ExitStack())
+        # These stop after the controller: MQTT reports the scan that a shutdown cuts short, and the page
+        # would otherwise wait for a move to end.
+        listeners = parts.enter_context(ExitStack())
         controller = parts.enter_context(Controller(config, store, opener))
         service = Service(controller, [controller.is_healthy])
         if config.mqtt:
-            _join_broker(service, config.mqtt, mqtt_parts)
+            _join_broker(service, config.mqtt, listeners)
         if config.service.button_pin is not None:
             parts.enter_context(start_button(config.service.button_pin, controller))
         if config.web.enabled:
-            service.page_address = parts.enter_context(serve_page(controller))
+            service.page_address = listeners.enter_context(serve_page(controller))
         yield service
 
 

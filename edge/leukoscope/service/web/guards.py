@@ -25,6 +25,9 @@ def refuse_strangers(request: Request, settings: WebSection) -> None:
     """Abort unless the request is for this host, and any change was asked for by our own page."""
     if not is_our_name(request.host, settings):
         abort(403, "this host name is not one of the device's; add it to names under [web]")
+    # No browser sends one, and cheroot would hold each chunk in memory whatever our limit.
+    if "Transfer-Encoding" in request.headers:
+        abort(411)
     if request.method in ("GET", "HEAD"):
         return
     # A browser sends a header of our own for another site only after a preflight, which we never grant.

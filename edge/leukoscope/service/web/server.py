@@ -64,6 +64,6 @@ def serve_page(controller: Controller) -> Iterator[str]:
 def _read_to_the_end(app: WSGIApplication, environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
     """cheroot would read what is left of a refused upload into memory, all at once."""
     response = app(environ, start)
-    while environ["wsgi.input"].read(_PIECE_BYTES):
+    while "HTTP_TRANSFER_ENCODING" not in environ and environ["wsgi.input"].read(_PIECE_BYTES):
         pass
     return response

@@ -18,7 +18,7 @@ let bestSharpness = 0;
 let mapped = null;
 
 function progressText({ phase, cells, target, fields, time_left_s }) {
-  const left = time_left_s < 90 ? `${Math.round(time_left_s)} s` : `${Math.round(time_left_s / 60)} min`;
+  const left = time_left_s < 90 ? `${Math.round(time_left_s)}\u00a0s` : `${Math.round(time_left_s / 60)}\u00a0min`;
   const estimate = time_left_s === null ? "" : `, about ${left} left`;
   return `${title(phase)}: ${cells} of ${target} cells in ${fields} fields${estimate}`;
 }

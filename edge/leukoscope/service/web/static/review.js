@@ -44,7 +44,7 @@ function showDifferential() {
       element("th", { className: "dot", label, title }, title),
       cell(cells ?? ""),
       measured(percent, 1),
-      cell(interval95 ? interval95.map((limit) => limit.toFixed(0)).join("–") : "/100", "faint"),
+      cell(interval95 ? `${Math.floor(interval95[0])}–${Math.ceil(interval95[1])}` : "/100", "faint"),
       absolute ? measured(perLitre, 2) : "",
     );
   const headings = ["Class", "n", "%", "95%", ...(absolute ? ["10⁹/L"] : [])];
@@ -61,6 +61,12 @@ function showDifferential() {
   );
 }
 
+function flagItems(className) {
+  return Object.entries(state.flags).map(([name, meaning]) =>
+    element("li", { className, title: meaning }, element("b", {}, name), element("span", {}, `: ${meaning}`)),
+  );
+}
+
 function showSummary() {
   const { result, obstacle, next_revision: next } = state;
   const signed = result.review === "signed";
@@ -71,8 +77,7 @@ function showSummary() {
     className: `note ${signed ? "good" : "warn"}`,
   });
   find("#cautions").replaceChildren(...state.cautions.map((caution) => element("li", {}, caution)));
-  const flag = ([name, meaning]) => element("li", { className: "note bad" }, element("b", {}, name), `: ${meaning}`);
-  find("#flags").replaceChildren(...Object.entries(state.flags).map(flag));
+  find("#flags").replaceChildren(...flagItems("note bad"));
   const action = next > 1 ? `Sign revision ${next}` : "Sign";
   Object.assign(find("#show-sign"), { textContent: action, disabled: Boolean(obstacle), hidden: signed });
   find("#obstacle").textContent = signed ? "A further change starts a new revision." : obstacle;
@@ -91,10 +96,10 @@ async function offerToSign() {
   if (steps.busy && !(await steps.done)) return;
   if (state.obstacle) return complain(`This cannot be signed: ${state.obstacle}.`);
   const { sample_id, total, reclassified } = state.result;
-  const flags = Object.keys(state.flags).join(", ") || "none";
   find("#signing").textContent =
     `${sample_id ?? "No sample id"}, revision ${state.next_revision}: ${total} white cells, ` +
-    `${reclassified} reclassified. Flags: ${flags}.`;
+    `${reclassified} reclassified.`;
+  find("#signing-flags").replaceChildren(...flagItems(""));
   signForm.elements.reviewer.value = reviewer() ?? "";
   find("#sign-dialog").showModal();
 }
@@ -129,5 +134,6 @@ addEventListener("keydown", (event) => {
   else return;
   event.preventDefault();
 });
+addEventListener("beforeunload", (event) => comment.value.trim() !== state.details.comment && event.preventDefault());
 
 showAll();

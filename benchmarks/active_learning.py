@@ -1,0 +1,121 @@
+"""Does labelling the cells that the page offers teach more than labelling cells at random?
+
+Each trial draws a pool of a site's cells, labels some of them with the publishers' labels, adapts the
+shipped model, and scores it on other cells of that site.
+"""
+
+import argparse
+import random
+import statistics
+
+import numpy as np
+from public_data import bccd_types, data_folder
+from shifts import STAINS
+
+from leukoscope.agreement.distributions import student_t95
+from leukoscope.analysis import single_cell_patch
+from leukoscope.images import images_in, read_image
+from leukoscope.model.classifier import load_model, svm_margins
+from leukoscope.model.decision import couple, decide
+from leukoscope.model.file import SVM
+from leukoscope.model.graph import Graph
+from leukoscope.review.teaching import Candidate, most_worth_labelling
+from leukoscope.vision.patch import centre_crop, cut_patch
+from leukoscope_trainer.adapt import adapt
+from leukoscope_trainer.cells import Cells
+
+BCCD_UM_PER_PX = 0.074
+POOL_SHARE = 0.7
+MIX = {
+    "neutrophil": 50,
+    "lymphocyte": 25,
+    "monocyte": 9,
+    "eosinophil": 6,
+    "immature_granulocyte": 4,
+    "basophil": 3,
+    "erythroblast": 3,
+}
+
+# A pool is drawn in random order.
+CHOICES = {"random": lambda pool, count: pool[:count], "page": most_worth_labelling}
+
+
+def cells_of(labelled):
+    labels, patches = zip(*labelled, strict=True)
+    return Cells(patches, np.array(labels), np.arange(len(labels)).astype(str))
+
+
+def bccd(data):
+    """The tuning half and the untouched half, without the doubtful eosinophils."""
+    halves = {True: [], False: []}
+    for name, label, box, tuning in bccd_types(data):
+        if label != "eosinophil":
+            middle = np.add(box[:2], box[2:]) / 2
+            patch = cut_patch(read_image(data / "fields/bccd/images" / name), *middle, BCCD_UM_PER_PX)
+            halves[tuning].append((label, patch))
+    return cells_of(halves[True]), cells_of(halves[False])
+
+
+def restained_pbc(data, stain):
+    """600 training cells and 300 test cells, in about the proportions of blood."""
+    return [
+        cells_of(
+            (label, STAINS[stain](single_cell_patch(read_image(path), 0.1)[0]))
+            for label, share in MIX.items()
+            for path in images_in(data / "cells/pbc" / part / label)[: hundreds * share]
+        )
+        for part, hundreds in (("train", 6), ("test", 3))
+    ]
+
+
+def calls(file, features):
+    """From one view of each cell. Adapting leaves the features as they were."""
+    margins = svm_margins(Graph(file.graphs[SVM], "probabilities"), features, len(file.classes))
+    probabilities = couple(margins, len(file.classes), file.sharpness)
+    return [decide(row, file.classes, readable=True, from_smear=True) for row in probabilities]
+
+
+def measure(model, pool, test, count, trials):
+    """Accuracy before, and after each trial of each choice."""
+    pool_features, test_features = (
+        model.features([centre_crop(patch) for patch in cells.patches]) for cells in (pool, test)
+    )
+
+    def accuracy(file):
+        return 100 * float(np.mean([call.best_label for call in calls(file, test_features)] == test.labels))
+
+    candidates = [
+        Candidate(index, call.best_label, call.confidence, "")
+        for index, call in enumerate(calls(model.file, pool_features))
+    ]
+    after = {name: [] for name in CHOICES}
+    for seed in range(trials):
+        drawn = random.Random(seed).sample(candidates, round(POOL_SHARE * len(candidates)))
+        for name, choose in CHOICES.items():
+            chosen = np.isin(np.arange(len(candidates)), [cell.id for cell in choose(drawn, count)])
+            after[name].append(accuracy(adapt(model, pool.where(chosen), seed)))
+    return accuracy(model.file), after
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--labels", type=int, default=40)
+    parser.add_argument("--trials", type=int, default=8)
+    args = parser.parse_args()
+    data, model = data_folder(), load_model()
+    sites = {"BCCD": bccd(data)}
+    sites |= {f"PBC, {stain}": restained_pbc(data, stain) for stain in ("overstained, blue", "faded, brown")}
+    print(f"Accuracy in % after {args.labels} labels; model {model.identity['id']}, {args.trials} trials.\n")
+    print("| Site | Test cells | Before | Random | The page's | The page's less random, 95% |")
+    print("|---|---|---|---|---|---|")
+    for site, (pool, test) in sites.items():
+        before, after = measure(model, pool, test, args.labels, args.trials)
+        gains = np.subtract(after["page"], after["random"])
+        margin = student_t95(args.trials - 1) * gains.std(ddof=1) / args.trials**0.5
+        means = " | ".join(f"{statistics.fmean(scores):.1f}" for scores in after.values())
+        gain = f"{gains.mean():+.1f} ± {margin:.1f}"
+        print(f"| {site} | {len(test.labels)} | {before:.1f} | {means} | {gain} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

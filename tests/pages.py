@@ -1,0 +1,76 @@
+"""A simulated device with its page, stored slides with pictures, and the system's Chromium."""
+
+import dataclasses
+import functools
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+import needs
+from devices import device, rig_file
+from leukoscope.results.cell import Cell
+from leukoscope.results.request import ScanRequest
+from leukoscope.results.store import PlacedCell
+from leukoscope.review.desk import Desk
+from leukoscope.review.record import read_review
+from leukoscope.simulator.patches import drawn_patches
+from leukoscope.simulator.rigs import SMALL
+from leukoscope.simulator.smear import Smear
+from leukoscope.simulator.virtual import VirtualMicroscope
+
+# Left to itself, Chromium calls on its maker's servers.
+_QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@contextmanager
+def chromium():
+    program = needs.program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=_QUIET)
+
+
+def paged_device(folder, mosquitto=None, web=(), **tables):
+    """A context manager for the service, whose `page_address` is on a free port of loopback."""
+    return device(rig_file(folder, mosquitto, web={"enabled": True, "port": 0, **dict(web)}, **tables))
+
+
+@functools.cache
+def _patches():
+    return dict(drawn_patches(1, seed=1))
+
+
+def stored_slide(store, labels, status="complete", simulated=False, **request):
+    """Store a scan whose cells have pictures and grow more certain in turn. Return its id and its cells' ids."""
+    scan_id = store.begin(ScanRequest(**request), {"id": "first", "recipe": "default"}, simulated=simulated)
+    for number, label in enumerate(labels):
+        best = "monocyte" if label == "unidentified" else label
+        patch = _patches().get(best, _patches()["lymphocyte"])
+        cell = Cell(0, number, 2.0, label, best, 0.5 + number / len(labels) / 2, "blast", patch=patch)
+        store.add_cell(scan_id, PlacedCell(cell))
+    store.finish(scan_id, status, None if status == "complete" else "cancelled")
+    return scan_id, list(store.cells(scan_id))
+
+
+def review_of(store, scan_id):
+    with store.database.reading() as sql:
+        return read_review(sql, scan_id)
+
+
+def desk(store, scan_id, reviewer="Reviewer A"):
+    """A desk that has seen the latest version."""
+    return Desk(store, scan_id, review_of(store, scan_id).version, reviewer)
+
+
+@functools.cache
+def drawn_field():
+    """A sharp field with a few white cells, and its µm per pixel."""
+    rig = dataclasses.replace(SMALL, size_px=(800, 600), um_per_px=0.21, start_defocus_um=0.0)
+    return VirtualMicroscope(rig, Smear(seed=1, white_cells_per_mm2=300)).render(), rig.um_per_px

@@ -1,0 +1,166 @@
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from devices import rig_file, stored_scan
+from leukoscope.agreement.compare import compare
+from leukoscope.agreement.distributions import fisher_p, student_t95
+from leukoscope.agreement.manual import read_manual
+from leukoscope.cli.main import main
+from leukoscope.errors import InputError
+from leukoscope.results.request import ScanRequest
+from pages import desk, stored_slide
+
+
+def two(neutrophils, total=100):
+    return Counter(neutrophil=neutrophils, lymphocyte=total - neutrophils)
+
+
+def table(tmp_path, text):
+    path = tmp_path / "manual.csv"
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+@given(st.integers(0, 60), st.integers(1, 400), st.integers(0, 60), st.integers(1, 400))
+def test_fishers_test_is_scipys(seen, unseen, other_seen, other_unseen):
+    expected = stats.fisher_exact([[seen, unseen], [other_seen, other_unseen]]).pvalue
+    found = fisher_p(seen, seen + unseen, other_seen, other_seen + other_unseen)
+    assert found == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize("degrees", [1, 2, 9, 39, 999])
+def test_students_t_is_scipys(degrees):
+    assert student_t95(degrees) == pytest.approx(stats.t.ppf(0.975, degrees), rel=1e-4)
+
+
+def test_a_small_study_worked_out_on_paper():
+    manual = {"a": [two(48), two(52)], "b": [two(60)], "c": [two(40)]}
+    device = {"a": [two(58), two(52)], "b": [two(64)], "c": [two(64)]}
+    neutrophil, lymphocyte = compare(manual, device)
+    assert (neutrophil.bias, lymphocyte.bias) == (10, -10)
+    assert neutrophil.bias_interval95 == pytest.approx((10 - 30.22, 10 + 30.22), abs=0.01)
+    assert neutrophil.limits_of_agreement == pytest.approx((10 - 23.84, 10 + 23.84), abs=0.01)
+    assert [pair.within_limits for pair in neutrophil.pairs] == [True, True, False]
+    assert neutrophil.device_repeatability.sd == pytest.approx(18**0.5)
+    assert neutrophil.device_repeatability.binomial_sd == pytest.approx((55 * 45 / 100) ** 0.5)
+    assert neutrophil.manual_repeatability.sd == pytest.approx(8**0.5)
+
+
+@pytest.mark.parametrize(("error", "fewest", "most"), [(0, 186, 200), (0.12, 0, 80)])
+def test_a_perfect_device_agrees_and_a_biased_one_does_not(error, fewest, most):
+    rng = np.random.default_rng(0)
+    truth = rng.uniform(0.3, 0.7, 200)
+
+    def counts(shift):
+        return {
+            str(n): [two(int(rng.binomial(200, p + shift)), 200) for _ in "12"] for n, p in enumerate(truth)
+        }
+
+    neutrophil = compare(counts(0), counts(error))[0]
+    assert fewest <= neutrophil.within_limits <= most
+    assert neutrophil.bias == pytest.approx(100 * error, abs=1)
+    assert neutrophil.device_repeatability.sd == pytest.approx(
+        neutrophil.device_repeatability.binomial_sd, rel=0.15
+    )
+
+
+def test_reactive_lymphocytes_are_lymphocytes_unless_the_laboratory_parts_them():
+    device = {"a": [Counter(neutrophil=50, lymphocyte=40, reactive_lymphocyte=10)]}
+    assert [each.bias for each in compare({"a": [two(50)]}, device)] == [0, 0]
+    parted = Counter(neutrophil=50, lymphocyte=50, reactive_lymphocyte=0)
+    assert [each.bias for each in compare({"a": [parted]}, device)] == [0, -10, 10]
+
+
+@pytest.mark.parametrize(
+    ("text", "cells"),
+    [
+        ("sample,neutrophil,lymphocyte\n007,125,75", None),
+        (
+            "\ufeffMarch\n\nSample ID;Segs;Bands;Lymphs;NRBC;Examiner;Date\r\n007;120;5;75;3;2;1.3.2026\r\n;;;;;;",
+            None,
+        ),
+        ("Accession,NEUT,LYMPH,MONO,Smudge cells,Total\n007,125.0,75,-,40,200", None),
+        ("sample;Neutrophils (%);Lymphocytes (%);Cells counted\n007;62,5;37,5;200", None),
+        ("sample,neutrophils,lymphocytes,remark\n 007 ,62.5%,37.5 %,clumps", 200),
+        ("sample,Neut%,Lymph%\n007,63,38", 200),
+    ],
+)
+def test_a_count_reads_the_same_however_it_is_written(tmp_path, text, cells):
+    samples, _ = read_manual(table(tmp_path, text), cells, [])
+    assert samples == {"007": [two(125, 200)]}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("sample,neut,lymph,monocites\na,60,30,10", "'monocites' is no class"),
+        ("sample,neut %,lymph %\na,60,40", "line 2: percentages need the cells counted"),
+        ("sample,neut,lymph\na,0.6,0.4", "percentages need"),
+        ("sample,neut,lymph,total\na,120,70,200", "add up to 190"),
+        ("sample,neut,lymph,total\na,60,40,1.000", "total is '1.000'"),
+        ("sample,neut,lymph\na,1.000,400", "neut is '1.000'"),
+        ("sample,neut,lymph,total,cells\na,60,40,100,200", "different totals"),
+        ("sample,neut,neut %,lymph\na,120,60,80", "percent and others not"),
+        ("sample,neut,lymph\na,60,#N/A", "lymph is '#N/A'"),
+        ("sample,neut,lymph\na,-5,40", "neut is '-5'"),
+        ("sample,neut,lymph\na,,", "no cell was counted"),
+        ("sample,neut,lymph\n,60,40", "sample id is empty"),
+        ("sample,neut,lymph\n", "no row"),
+        ("sample,date\na,today", "a column for each class"),
+        ("neut,lymph\n60,40", "sample"),
+    ],
+)
+def test_a_doubtful_table_is_refused_with_the_cause(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_manual(table(tmp_path, text), None, [])
+
+
+def test_agree_reads_the_store_as_the_model_counted_or_as_signed(store, tmp_path, capsys):
+    scan, cells = stored_slide(store, ["neutrophil"] * 2 + ["lymphocyte"] * 2, sample_id="mistyped")
+    desk(store, scan).label({cells[2]: "neutrophil"})
+    desk(store, scan).describe(ScanRequest(sample_id="a"))
+    desk(store, scan).sign()
+    stored_slide(store, ["lymphocyte"], sample_id="a", status="incomplete")
+    manual = table(tmp_path, "sample,neut,lymph,hb\na,75,25,13\nb,50,50,14")
+    command = ["agree", str(manual), "--config", str(rig_file(tmp_path)), "--ignore", "Hb", "--json"]
+    for options, review, bias in (([], "unreviewed", -25), (["--signed"], "signed", 0)):
+        assert main(command + options) == 0
+        study = json.loads(capsys.readouterr().out)
+        assert (study["review"], study["samples"], study["classes"]["neutrophil"]["bias"]) == (
+            review,
+            1,
+            bias,
+        )
+        notes = " ".join(study["notes"])
+        assert all(part in notes for part in ("counts of 100 cells", "incomplete", "1 of 2 samples: 'b'"))
+
+
+def test_agree_reads_result_files_once_each_and_plots_them(store, tmp_path, capsys):
+    (folder := tmp_path / "results").mkdir()
+    (folder / "by-name.json").write_text(json.dumps(stored_scan(store, two(6, 10).elements())))
+    (folder / "x.json").write_text(json.dumps(stored_scan(store, two(1, 10).elements(), sample_id="<b>")))
+    manual, page = table(tmp_path, "sample,neut,lymph\nby-name,60,40\n<b>,90,10"), tmp_path / "study.html"
+    assert (
+        main(["agree", str(manual), "--results", str(folder), str(folder / "x.json"), "--report", str(page)])
+        == 0
+    )
+    text, html = capsys.readouterr().out, page.read_text(encoding="utf-8")
+    assert "-40.0" in text
+    assert "Repeatability" not in text
+    assert (html.count("<circle"), html.count('class="outside"')) == (8, 4)
+    assert "&lt;b&gt;: manual 90.0%" in html
+
+
+def test_agree_with_nothing_to_compare_fails_with_the_cause(store, tmp_path, capsys):
+    manual = table(tmp_path, "sample,neut,lymph\n7,60,40")
+    stored_scan(store, sample_id="007")
+    assert main(["agree", str(manual), "--config", str(rig_file(tmp_path))]) == 1
+    assert "must match exactly" in capsys.readouterr().err
+    assert main(["agree", str(manual), "--results", str(manual)]) == 1
+    assert "not a Leukoscope result" in capsys.readouterr().err

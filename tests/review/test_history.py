@@ -1,0 +1,73 @@
+import html
+import re
+from datetime import date
+
+import pytest
+
+from devices import stored_scan
+from leukoscope.results.request import ScanRequest
+from leukoscope.review.history import Search, find_scans
+from pages import desk, stored_slide
+
+
+def found(store, **search):
+    return [scan["sample_id"] for scan in find_scans(store.database, Search(**search), 10)]
+
+
+@pytest.mark.parametrize(
+    ("typed", "samples"),
+    [
+        ("", ["x' OR '1'='1", "5%_a", "Åsa-12", None]),
+        (" åSA ", ["Åsa-12"]),
+        ("A\u030asa", ["Åsa-12"]),
+        ("%", ["5%_a"]),
+        ("_", ["5%_a"]),
+        ("' OR '1'='1", ["x' OR '1'='1"]),
+    ],
+)
+def test_a_sample_is_found_by_any_part_taken_literally(store, typed, samples):
+    for sample_id in (None, "Åsa-12", "5%_a", "x' OR '1'='1"):
+        stored_scan(store, sample_id=sample_id)
+    assert found(store, sample=typed) == samples
+
+
+def test_dates_include_both_ends(store):
+    for day in (1, 2, 3):
+        sequence = stored_scan(store, sample_id=str(day))["sequence"]
+        with store.database.writing() as sql:
+            sql.execute(
+                "UPDATE scans SET updated_utc = ? WHERE sequence = ?",
+                (f"2026-03-0{day}T23:59:59.000Z", sequence),
+            )
+    assert found(store, since=date(2026, 3, 2)) == ["3", "2"]
+    assert found(store, since=date(2026, 3, 2), until=date(2026, 3, 2)) == ["2"]
+
+
+def test_a_search_sees_the_result_as_it_now_stands(store):
+    cleared, cells = stored_slide(store, ["blast"], sample_id="cleared")
+    raised, others = stored_slide(store, ["monocyte"])
+    stored_slide(store, ["erythroblast", "neutrophil"], sample_id="untouched")
+    desk(store, cleared).label({cells[0]: "lymphocyte"})
+    desk(store, cleared).sign()
+    desk(store, raised).label({others[0]: "blast"})
+    desk(store, raised).describe(ScanRequest(sample_id="raised"))
+    assert found(store, flag="blasts") == found(store, sample="rai") == ["raised"]
+    assert found(store, review="signed") == ["cleared"]
+    assert found(store, review="unreviewed") == ["untouched", "raised"]
+
+
+def test_older_pages_keep_the_search_and_miss_no_scan(web, controller):
+    for number in range(60):
+        stored_scan(controller.store, [], sample_id=f"{'odd' if number % 20 == 1 else 'a&b'} {number}")
+    first = web.get("/scans", query_string={"sample": "a&b"}).text
+    second = web.get("/scans" + html.unescape(re.search(r'href="(\?.*)">Older', first)[1])).text
+    listed = [int(number) for number in re.findall(r" (\d+)</a></td>", first + second)]
+    assert listed == [number for number in reversed(range(60)) if number % 20 != 1]
+    assert "Older" not in second
+
+
+@pytest.mark.parametrize("query", ["since=yesterday", "before=" + "9" * 30])
+def test_a_bad_search_names_the_field(web, query):
+    response = web.get(f"/scans?{query}")
+    assert response.status_code == 400
+    assert query.split("=")[0] in response.text
