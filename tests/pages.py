@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from playwright.sync_api import sync_playwright
 
 import needs
-from devices import device, rig_file
+from devices import REPOSITORY, device, rig_file
 from leukoscope.results.cell import Cell
 from leukoscope.results.request import ScanRequest
 from leukoscope.results.store import PlacedCell
@@ -74,3 +74,10 @@ def drawn_field():
     """A sharp field with a few white cells, and its µm per pixel."""
     rig = dataclasses.replace(SMALL, size_px=(800, 600), um_per_px=0.21, start_defocus_um=0.0)
     return VirtualMicroscope(rig, Smear(seed=1, white_cells_per_mm2=300)).render(), rig.um_per_px
+
+
+def example(page, language):
+    """The first block of code in that language on a page of the docs."""
+    return (
+        (REPOSITORY / "docs" / page).read_text(encoding="utf-8").split(f"```{language}\n")[1].split("```")[0]
+    )

@@ -14,7 +14,7 @@ from leukoscope.agreement.manual import read_manual
 from leukoscope.cli.main import main
 from leukoscope.errors import InputError
 from leukoscope.results.request import ScanRequest
-from pages import desk, stored_slide
+from pages import desk, example, stored_slide
 
 
 def two(neutrophils, total=100):
@@ -88,6 +88,7 @@ def test_reactive_lymphocytes_are_lymphocytes_unless_the_laboratory_parts_them()
         ("Accession,NEUT,LYMPH,MONO,Smudge cells,Total\n007,125.0,75,-,40,200", None),
         ("sample;Neutrophils (%);Lymphocytes (%);Cells counted\n007;62,5;37,5;200", None),
         ("sample,neutrophils,lymphocytes,remark\n 007 ,62.5%,37.5 %,clumps", 200),
+        ("sample,neut,lymph,n\n007,1.25E+02,75,2.00E+02\nTotal,125,75,200", None),
         ("sample,Neut%,Lymph%\n007,63,38", 200),
     ],
 )
@@ -164,3 +165,14 @@ def test_agree_with_nothing_to_compare_fails_with_the_cause(store, tmp_path, cap
     assert "must match exactly" in capsys.readouterr().err
     assert main(["agree", str(manual), "--results", str(manual)]) == 1
     assert "not a Leukoscope result" in capsys.readouterr().err
+
+
+def test_the_documented_table_is_read(tmp_path):
+    samples, _ = read_manual(table(tmp_path, example("validation.md", "csv")), None, [])
+    assert [count["neutrophil"] for count in samples["H-001"]] == [118, 124]
+
+
+def test_stages_of_immature_granulocytes_are_added(tmp_path):
+    samples, notes = read_manual(table(tmp_path, "sample,neut,Myelocytes,Metamyelocytes\na,5,1,2"), None, [])
+    assert samples == {"a": [Counter(neutrophil=5, immature_granulocyte=3)]}
+    assert "myelocytes + metamyelocytes" in notes[-1]

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from leukoscope.cli.main import main
+from leukoscope.config.file import load_config
 from leukoscope.images import write_image
 from leukoscope.reports import MEDIA_TYPES
 from leukoscope.reports.content import lines_of
@@ -22,7 +23,7 @@ from leukoscope.reports.settings import DEFAULT_SETTINGS, ReportSection
 from leukoscope.results.cell import Cell
 from leukoscope.results.document import result_document, utc_now
 from leukoscope.results.text import NOTICE
-from pages import desk, drawn_field, review_of, stored_slide
+from pages import desk, drawn_field, example, review_of, stored_slide
 
 SLIDE = ["neutrophil"] * 17 + ["lymphocyte", "monocyte", "blast", "erythroblast"]
 
@@ -204,3 +205,13 @@ def test_a_scan_keeps_no_more_than_the_cells_that_will_be_shown(calls):
     for cell in cells:
         gallery.on_cell(cell, (0, 0))
     assert gallery.cells == shown_cells(cells)
+
+
+def test_the_documented_tables_make_a_rig_file(tmp_path):
+    rig = tmp_path / "rig.toml"
+    parts = 'version = 1\ncamera.driver = "simulated"\nstage.driver = "simulated"\n'
+    rig.write_text(parts + example("review.md", "toml") + example("reports.md", "toml"), encoding="utf-8")
+    config = load_config(rig)
+    assert config.web.exposed
+    page = report_text("html", counted(neutrophil=1), [], config.report)
+    assert all(text in page for text in ("North Wing", "ages 1 to 4", "20–55"))

@@ -22,7 +22,10 @@ _COLUMN_NAMES = {
 }
 _COLUMNS = {name: column for column, names in _COLUMN_NAMES.items() for name in names.split()}
 _REACTIVE = ("reactive", "atypical", "atypical_lymphocyte", "variant_lymphocyte", "reactive_lymph")
+_SUMMARY_ROWS = ("total", "totals", "sum", "mean", "average")
 _PERCENT = re.compile(r"%|percent|pct")
+# 1.000 may be a thousand cells or one.
+_THOUSANDS = re.compile(r"[.,][0-9]{3}$")
 _NOTHING_SEEN = ("", "-", "–", "—")
 _ROUNDING_PERCENT = 2.0
 
@@ -35,6 +38,7 @@ def read_manual(
     `cells` stands for a missing column of totals, and `ignored` names columns that are not classes.
     """
     rows = read_table(path, (_SAMPLE,), lambda name: _SAMPLE if _meaning(name) == _SAMPLE else name)
+    rows = [row for row in rows if row.cells[_SAMPLE].casefold().rstrip(":") not in _SUMMARY_ROWS]
     if not rows:
         raise InputError(f"{path}: there is no row below the header")
     skipped = {name.strip().casefold() for name in ignored}
@@ -56,8 +60,9 @@ def read_manual(
         total = _total(row, totals) or cells
         samples[unicodedata.normalize("NFC", row.cells[_SAMPLE])].append(_counts(row, classes, total))
 
-    notes = []
-    if not (totals or cells) and any(count.total() == 100 for counts in samples.values() for count in counts):
+    sizes = [count.total() for counts in samples.values() for count in counts]
+    notes = [f"White cells in a manual count: from {min(sizes)} to {max(sizes)}."]
+    if not (totals or cells) and 100 in sizes:
         notes.append(
             "Rows that add up to 100 are taken as counts of 100 cells; for percentages give --cells."
         )
@@ -81,19 +86,22 @@ def _meaning(heading: str) -> str | None:
 
 
 def _number(text: str) -> float | None:
-    digits = text.removesuffix("%").strip()
-    return float(digits.replace(",", ".")) if re.fullmatch(r"[0-9]*[.,]?[0-9]+", digits) else None
+    digits = unicodedata.normalize("NFKC", text).removesuffix("%").strip()
+    return (
+        float(digits.replace(",", "."))
+        if re.fullmatch(r"[0-9]*[.,]?[0-9]+([Ee][+-]?[0-9]+)?", digits)
+        else None
+    )
 
 
 def _total(row: Row, columns: list[str]) -> int | None:
     totals = set()
     for name in filter(row.cells.get, columns):
-        whole = re.fullmatch(r"([0-9]{1,5})([.,]00?)?", row.cells[name])
-        if not whole or not 1 <= int(whole[1]) <= MAX_CELLS:
-            raise InputError(
-                f"{row.place}: {name} is {row.cells[name]!r}, not a number from 1 to {MAX_CELLS}"
-            )
-        totals.add(int(whole[1]))
+        text = row.cells[name]
+        total = _number(text)
+        if not (total and total.is_integer() and total <= MAX_CELLS) or _THOUSANDS.search(text):
+            raise InputError(f"{row.place}: {name} is {text!r}, not a plain number from 1 to {MAX_CELLS}")
+        totals.add(int(total))
     if len(totals) > 1:
         raise InputError(f"{row.place}: {' and '.join(columns)} give different totals; --ignore one")
     return totals.pop() if totals else None
@@ -104,8 +112,7 @@ def _counts(row: Row, classes: dict[str, str], total: int | None) -> Counts:
     for name, label in classes.items():
         text = row.cells[name]
         value = 0 if text in _NOTHING_SEEN else _number(text)
-        # 1.000 may be a thousand cells or one.
-        if value is None or value >= 1000 or (total is None and re.search(r"[.,][0-9]{3}$", text)):
+        if value is None or value >= 1000 or (total is None and _THOUSANDS.search(text)):
             raise InputError(f"{row.place}: {name} is {text!r}, not a plain number from 0 to 999")
         values[label] += value
     summed = sum(values.values())

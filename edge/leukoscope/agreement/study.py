@@ -90,13 +90,13 @@ def _row(agreement: ClassAgreement) -> tuple[str, ...]:
         f"{agreement.manual_percent:.1f}",
         f"{agreement.device_percent:.1f}",
         f"{agreement.bias:+z.1f}",
-        *("{:+z.1f} to {:+z.1f}".format(*span) if span else "–" for span in spans),
+        *("{:+z.1f} to {:+z.1f}".format(*span) if span else "-" for span in spans),
         f"{agreement.within_limits} of {len(agreement.pairs)}",
     )
 
 
 def _scatter(repeat: Repeatability | None) -> tuple[str, str]:
-    return (f"{repeat.sd:.1f}", f"{repeat.binomial_sd:.1f}") if repeat else ("–", "–")
+    return (f"{repeat.sd:.1f}", f"{repeat.binomial_sd:.1f}") if repeat else ("-", "-")
 
 
 def _axis_end(values: list[float]) -> int:

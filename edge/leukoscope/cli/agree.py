@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     manual, manual_notes = read_manual(args.manual, args.cells, args.ignore)
     device, device_notes = counts_by_sample(_results(args), manual, args.signed)
     if missing := [sample for sample in manual if sample not in device]:
-        named = ", ".join(map(repr, missing[:_NAMED_SAMPLES])) + "…" * (len(missing) > _NAMED_SAMPLES)
+        named = ", ".join(map(repr, missing[:_NAMED_SAMPLES])) + "..." * (len(missing) > _NAMED_SAMPLES)
         device_notes.append(f"No device result for {len(missing)} of {len(manual)} samples: {named}.")
     if not device:
         raise InputError(" ".join(["nothing to compare; sample ids must match exactly.", *device_notes]))

@@ -45,7 +45,7 @@ def create_app(controller: Controller) -> Flask:
         app.register_blueprint(views.views)
     _add_door(app, controller)
     app.after_request(guards.add_headers)
-    for refusal in (LeukoscopeError, ValidationError, HTTPException):
+    for refusal in (LeukoscopeError, OSError, ValidationError, HTTPException):
         app.register_error_handler(refusal, _refuse)
     return app
 

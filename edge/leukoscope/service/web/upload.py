@@ -53,7 +53,8 @@ def _save_files(folder: Path) -> dict[Path, str]:
         raise InputError(f"choose 1 to {MAX_UPLOAD_FILES} images")
     names: dict[Path, str] = {}
     for file in files:
-        content = file.read()
+        with file.stream:
+            content = file.read()
         path = folder / hashlib.sha256(content).hexdigest()
         path.write_bytes(content)
         names.setdefault(path, (file.filename or "unnamed")[:_LONGEST_NAME])

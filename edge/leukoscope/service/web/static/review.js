@@ -109,10 +109,11 @@ on(comment, "change", async () => {
   if (!(await send("comment", { comment: text }))) complain(`${find("#alert span").textContent}. You wrote: ${text}`);
 });
 on(find("#show-sign"), "click", offerToSign);
-on(signForm, "submit", () => {
-  sessionStorage.setItem("reviewer", signForm.elements.reviewer.value);
+on(signForm, "submit", async () => {
+  const name = signForm.elements.reviewer.value;
+  // Closed first, so that after a refusal the slide must be looked at again.
   find("#sign-dialog").close();
-  send("sign");
+  if (await send("sign", { reviewer: name })) sessionStorage.setItem("reviewer", name);
 });
 on(find("#show-sample"), "click", () => {
   const { sample_id, wbc, includes } = sampleForm.elements;
