@@ -190,6 +190,34 @@ def test_a_second_reviewer_is_told_of_the_first_and_shown_the_truth(page, bench)
     expect(counted(page, "eosinophil")).to_have_text("2")
 
 
+def test_a_sample_id_and_concentration_are_given_afterwards(page, bench):
+    scan, _ = stored_slide(bench.store, ["neutrophil"] * 3 + ["lymphocyte"])
+    page.goto(f"/scans/{scan}")
+    expect(page.locator("#sample")).to_have_text("No sample id")
+    page.get_by_role("button", name="Edit").click()
+    page.get_by_label("Sample id").fill("S-7")
+    page.fill("[name=wbc]", "8000")
+    press(page, "Enter")
+    expect(page.get_by_role("alert")).to_contain_text("1000")
+    page.fill("[name=wbc]", "8")
+    press(page, "Enter")
+    expect(page.locator("#sample")).to_have_text("S-7")
+    expect(page.locator("#differential tbody tr").first).to_contain_text("6.00")
+    expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def test_the_stage_is_jogged_and_a_scan_stopped(page, bench):
+    page.goto("/")
+    for button, place in (("Home", "X 0 "), ("X +", "X 100 ")):
+        page.get_by_role("button", name=button).click()
+        expect(page.locator("#position")).to_contain_text(place)
+    page.fill("#scan [name=target]", "1000")
+    page.get_by_role("button", name="Start scan").click()
+    expect(page.locator("#progress-text")).to_contain_text("of 1000 cells")
+    page.get_by_role("button", name="Stop").click()
+    expect(page.locator("#last")).to_contain_text("incomplete (cancelled on the page)")
+
+
 def test_what_people_type_stays_text_in_every_view(page, bench):
     scan, _ = stored_slide(bench.store, ["neutrophil", MARKUP], sample_id=MARKUP)
     desk(bench.store, scan, MARKUP).comment(MARKUP)
