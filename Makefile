@@ -4,7 +4,7 @@ PIP := -m pip install --quiet --disable-pip-version-check
 TRAINING_DATA = "$(LEUKOSCOPE_DATA)/cells/pbc/train" "$(LEUKOSCOPE_DATA)/cells/jhu/train" \
 	--empty-fields "$(LEUKOSCOPE_DATA)/fields/chula/empty_train"
 CREDIT := PBC: Acevedo et al. 2020, CC BY 4.0. JHU: Sidhom et al. 2021, CC BY 4.0 (unconfirmed). \
-	Chula-RBC-12: Naruenatthanaset et al. 2020, MIT. The simulator's drawn cells are among the SVM's training cells.
+	Chula-RBC-12: Naruenatthanaset et al. 2020, MIT. The simulator's drawn cells are among the training cells.
 
 .PHONY: install demo test lint test-bookworm check-aarch64 acceptance bench model
 
@@ -50,7 +50,7 @@ check-aarch64: .venv/installed-dev
 			--platform manylinux_2_28_aarch64 --platform manylinux_2_34_aarch64 . || exit; \
 	done
 
-# Rebuilds the shipped model from the public data: about an hour on one core. See docs/training.md.
+# Rebuilds the shipped model from the public data: about 90 minutes on one core. See docs/training.md.
 model: build/network.onnx .venv/installed-dev
 	$(BIN)/leukoscope-train fit $(TRAINING_DATA) --drawn-cells 15 --embedding $< --credit "$(CREDIT)" \
 		--out edge/leukoscope/model/default.lkm
@@ -59,4 +59,6 @@ build/network.onnx:
 	@test -d "$(LEUKOSCOPE_DATA)" || { echo "Set LEUKOSCOPE_DATA; see docs/training.md." >&2; exit 1; }
 	$(PYTHON) -m venv .venv-embed
 	.venv-embed/bin/python $(PIP) -c constraints/current.txt -e '.[embed]'
-	.venv-embed/bin/leukoscope-train embed $(TRAINING_DATA) --out $@
+	.venv-embed/bin/leukoscope-train embed $(TRAINING_DATA) --out build/first-network.onnx
+	.venv-embed/bin/leukoscope-train embed $(TRAINING_DATA) --start-from build/first-network.onnx --defocus \
+		--drawn-cells 10 --epochs 16 --out $@

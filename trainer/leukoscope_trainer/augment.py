@@ -15,14 +15,21 @@ _KNOTS = np.array([-0.1, 0.0, 0.3, 0.7, 1.3, 2.2, 5.6])
 _RADIUS_UM = PATCH_UM_PER_PX * np.hypot(*(np.indices((CROP_PX, CROP_PX), np.float32) - (CROP_PX - 1) / 2))
 
 
-def augment(patch: Image, rng: np.random.Generator, surroundings: Sequence[Image] = ()) -> Image:
-    """A random crop of the patch. `surroundings` are patches with no white cell, to lay around this one."""
+def augment(
+    patch: Image, rng: np.random.Generator, surroundings: Sequence[Image] = (), defocus: bool = True
+) -> Image:
+    """A random crop of the patch. `surroundings` are patches with no white cell, to lay around this one.
+
+    With `defocus`, about half of the crops are seen through a modest objective, in place of a plain blur.
+    """
     # A share of gentle copies keeps the model sharp on good images.
     strength = rng.uniform(0, 0.3) if rng.random() < 0.35 else rng.uniform(0.6, 1.15)
     crop = _pose(patch, rng, strength)
     if len(surroundings) and rng.random() < 0.3 * strength:
         crop = _surround(crop, _pose(surroundings[rng.integers(len(surroundings))], rng, strength), rng)
-    crop = _camera(_optics(_stain(crop, rng, strength), rng, strength), rng, strength)
+    crop = _stain(crop, rng, strength)
+    crop = _objective(crop, rng) if defocus and rng.random() < 0.5 else _optics(crop, rng, strength)
+    crop = _camera(crop, rng, strength)
     return _cut(crop, rng) if rng.random() < 0.25 * strength else crop
 
 
@@ -107,6 +114,22 @@ def _optics(crop: Image, rng: np.random.Generator, strength: float) -> Image:
         soft = cv2.GaussianBlur(crop, (0, 0), rng.uniform(1, 3))
         crop = cv2.addWeighted(crop, 1 + amount, soft, -amount, 0)
     return crop
+
+
+def _objective(crop: Image, rng: np.random.Generator) -> Image:
+    """Light spreads before the camera encodes it, which shrinks dark things and gives them a pale halo."""
+    gamma = rng.uniform(1.6, 2.4)
+    light = cv2.LUT(crop, (_LEVELS / 255) ** np.float32(gamma))
+    core = cv2.GaussianBlur(light, (0, 0), rng.uniform(0.12, 0.4) / PATCH_UM_PER_PX)
+    halo = cv2.GaussianBlur(light, (0, 0), rng.uniform(0.35, 0.9) / PATCH_UM_PER_PX)
+    share, glare = rng.uniform(0.1, 0.8), rng.uniform(0, 0.25) ** 2
+    light = cv2.addWeighted(
+        core, (1 - share) * (1 - glare), halo, share * (1 - glare), glare * (WHITE / 255) ** gamma
+    )
+    # Without its own lens, a Pi's sensor loses colour towards the edges.
+    fading = max(0.0, rng.uniform(-0.3, 0.45))
+    light = cv2.transform(light, (1 - fading) * np.eye(3) + fading / 3)
+    return cv2.convertScaleAbs(cv2.exp(cv2.log(light + 1e-5) / gamma), alpha=255)
 
 
 def _camera(crop: Image, rng: np.random.Generator, strength: float) -> Image:

@@ -1,4 +1,4 @@
-"""Fine-tuning the small network whose embedding the `default` recipe uses. Only this file needs PyTorch."""
+"""Fine-tuning the small network whose embedding the `default` recipe uses. It needs PyTorch."""
 
 import copy
 import io
@@ -15,12 +15,15 @@ from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.patch import CROP_PX, WHITE
 from leukoscope_trainer.augment import augment
 from leukoscope_trainer.cells import Cells
+from leukoscope_trainer.resume import resume
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 EMBEDDING_SIZE = 64
 _MARGIN_PX = 8  # the outermost ring holds only red cells, and would cost a quarter of the time
 _BATCH = 32
 _LEARNING_RATE = 1.2e-3
+_RESUMED_LEARNING_RATE = 5e-4
+_SAMPLE = 512
 _AVERAGE_EVERY = 8
 
 
@@ -54,6 +57,8 @@ def fine_tune(
     epochs: int,
     seed: int,
     threads: int,
+    defocus: bool,
+    start_from: bytes | None,
     after_epoch: Callable[[int, Callable[[Sequence[Image]], Floats]], None],
 ) -> bytes:
     """Train on augmented patches and return the embedder as ONNX.
@@ -66,12 +71,22 @@ def fine_tune(
     rng = np.random.default_rng(seed)
     classes, targets = np.unique(cells.labels, return_inverse=True)
     network = torch.nn.Sequential(Embedder(), torch.nn.Linear(EMBEDDING_SIZE, len(classes)))
+    if start_from:
+        sample = rng.permutation(len(targets))[:_SAMPLE]
+        crops = np.stack(
+            [augment(cells.patches[index], rng, cells.surroundings, defocus) for index in sample]
+        )
+        resume(network, start_from, torch.from_numpy(crops), torch.from_numpy(targets[sample]))
     network = network.to(memory_format=torch.channels_last)
     average = copy.deepcopy(network).eval()
     batches = max(1, len(cells.patches) // _BATCH)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.03, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, _LEARNING_RATE, total_steps=epochs * batches, pct_start=0.08, final_div_factor=10
+        optimiser,
+        _RESUMED_LEARNING_RATE if start_from else _LEARNING_RATE,
+        total_steps=epochs * batches,
+        pct_start=0.08,
+        final_div_factor=10,
     )
 
     @torch.no_grad()  # type: ignore[untyped-decorator]
@@ -85,7 +100,9 @@ def fine_tune(
         if batch == 0:
             order = _draw_epoch(difficulty, rng)
         chosen = order[batch * _BATCH : (batch + 1) * _BATCH]
-        crops = np.stack([augment(cells.patches[index], rng, cells.surroundings) for index in chosen])
+        crops = np.stack(
+            [augment(cells.patches[index], rng, cells.surroundings, defocus) for index in chosen]
+        )
         answers = network(torch.from_numpy(crops))
         loss, belief = _loss(answers, torch.from_numpy(targets[chosen]), step / batches / epochs)
         difficulty[chosen] += 0.3 * (1 - belief.numpy() - difficulty[chosen])

@@ -10,9 +10,11 @@ OFAST = Block(
     "ofast", {"points": 128, "threshold": 10, "levels": 1, "window_px": 12, "blur_px": 0.6}, words=300
 )
 COLOUR_SHAPE = Block("colour_shape")
+_FEWER_WORDS = replace(OFAST, settings={**OFAST.settings, "points": 48}, words=200, weight=0.5)
 
 _RECIPES = (
     Recipe("ofast", (OFAST,), components=64, cost=3.0, gamma=1.5),
-    Recipe("default", (replace(OFAST, weight=0.3), Block(EMBEDDING)), components=64, copies=2, cost=1.0),
+    # A soft margin and a wide kernel carry over best to other microscopes.
+    Recipe("default", (_FEWER_WORDS, Block(EMBEDDING)), components=48, copies=2, cost=0.3, gamma=0.5),
 )
 RECIPES = {recipe.name: recipe for recipe in (*_RECIPES, *paper_recipes(OFAST, COLOUR_SHAPE))}

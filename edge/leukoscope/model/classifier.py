@@ -16,7 +16,7 @@ from leukoscope.vision.legibility import legibility
 from leukoscope.vision.patch import CROP_PX, centre_crop
 
 SHIPPED_MODEL = Path(__file__).with_name("default.lkm")
-_SECOND_LOOK_BELOW = 0.97
+_SECOND_LOOK_BELOW = 0.95
 
 
 class Model:

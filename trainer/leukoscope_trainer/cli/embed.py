@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from leukoscope.cli import options
@@ -14,6 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_training(parser)
     parser.add_argument("--epochs", type=options.between(int, 1, 1000), default=56, help="default: 56")
     parser.add_argument("--threads", type=options.between(int, 1, 256), default=1, help="default: 1")
+    parser.add_argument(
+        "--start-from", type=Path, metavar="FILE", help="train this network further, more gently"
+    )
+    parser.add_argument(
+        "--defocus", action="store_true", help="show half of the cells through a modest objective"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -23,6 +30,7 @@ def run(args: argparse.Namespace) -> int:
     from leukoscope_trainer.cells import held_out
     from leukoscope_trainer.network import fine_tune
 
+    start_from = inputs.read_network(args.start_from) if args.start_from else None
     cells, status = inputs.read_training_cells(args)
     held = held_out(cells)
     training, validation = cells.where(~held), cells.where(held)
@@ -36,7 +44,13 @@ def run(args: argparse.Namespace) -> int:
         )
 
     network = fine_tune(
-        training, epochs=args.epochs, seed=args.seed, threads=args.threads, after_epoch=report
+        training,
+        epochs=args.epochs,
+        seed=args.seed,
+        threads=args.threads,
+        defocus=args.defocus,
+        start_from=start_from,
+        after_epoch=report,
     )
     write_durably(args.out, network)
     print(f"Wrote {args.out} ({len(network) / 1e6:.1f} MB).")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from leukoscope.cli import options
 from leukoscope.cli.dispatch import complain
 from leukoscope.cli.quiet import quiet_decoders
-from leukoscope.errors import InputError
+from leukoscope.errors import InputError, ModelError
 
 if TYPE_CHECKING:
     from leukoscope_trainer.cells import Cells
@@ -95,3 +95,19 @@ def require_writable(path: Path) -> None:
     if path.is_dir():
         raise InputError(f"{path}: is a folder; name a file")
     path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def read_network(path: Path) -> bytes:
+    """A network that `embed` wrote."""
+    import numpy as np
+
+    from leukoscope.model.features import EMBEDDING, measurer
+    from leukoscope.model.recipe import Block
+    from leukoscope.vision.patch import CROP_PX
+
+    network = path.read_bytes()
+    try:
+        measurer(Block(EMBEDDING), network)(np.zeros((CROP_PX, CROP_PX, 3), np.uint8))
+    except Exception as error:  # onnxruntime's exceptions have no narrower root
+        raise ModelError(f"{path}: damaged, or not a network from `leukoscope-train embed`") from error
+    return network
