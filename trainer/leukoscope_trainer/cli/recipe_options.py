@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from leukoscope.errors import ModelError
-from leukoscope.model.recipe import Block, Recipe
+from leukoscope.model.recipe import Recipe
+from leukoscope_trainer.cli.inputs import read_network
 
 
 def add_variations(parser: argparse.ArgumentParser, usual_search: str) -> None:
@@ -42,21 +42,9 @@ def chosen_recipe(name: str, args: argparse.Namespace) -> Recipe:
 
 def chosen_network(recipes: Iterable[Recipe], args: argparse.Namespace) -> bytes | None:
     """The embedding network, if any of the recipes needs one."""
-    import numpy as np
-
     from leukoscope.model.classifier import load_model
-    from leukoscope.model.features import EMBEDDING, measurer
-    from leukoscope.vision.patch import CROP_PX
+    from leukoscope.model.features import EMBEDDING
 
     if not any(block.kind == EMBEDDING for recipe in recipes for block in recipe.blocks):
         return None
-    if args.embedding is None:
-        return load_model().file.graphs[EMBEDDING]
-    network: bytes = args.embedding.read_bytes()
-    try:
-        measurer(Block(EMBEDDING), network)(np.zeros((CROP_PX, CROP_PX, 3), np.uint8))
-    except Exception as error:  # onnxruntime's exceptions have no narrower root
-        raise ModelError(
-            f"{args.embedding}: damaged, or not a network from `leukoscope-train embed`"
-        ) from error
-    return network
+    return read_network(args.embedding) if args.embedding else load_model().file.graphs[EMBEDDING]
