@@ -42,7 +42,7 @@ def decode_image(data: bytes, name: str) -> Image:
     if image.dtype == np.uint16:
         # Cameras put 10, 12 or 14 bits in a 16-bit file, and the bright background shows which.
         bits = max(8, 2 * ((int(image.max()).bit_length() + 1) // 2))
-        return (image >> (bits - 8)).astype(np.uint8)
+        return np.asarray(np.right_shift(image, bits - 8), np.uint8)
     if image.dtype != np.uint8:
         raise InputError(f"{name}: pixels are {image.dtype}; save it with 8 or 16 bits a channel")
     return image

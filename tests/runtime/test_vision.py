@@ -96,3 +96,8 @@ def test_keypoints_from_high_pyramid_levels_are_described_like_any_other():
     assert len(high) > 10
     assert descriptors.any(axis=1).all()
     assert np.array_equal(descriptors, sift_descriptors(grey, plain, 16, 0.8))
+
+
+def test_a_platelet_beside_a_cell_does_not_pull_it_off_centre():
+    (centre,) = found_um(with_discs((50, 50, 4.3), (58, 50, 1.3)))
+    assert centre == pytest.approx((50, 50), abs=1)

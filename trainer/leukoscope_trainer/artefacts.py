@@ -68,7 +68,7 @@ def drawn_artefacts(count: int, backgrounds: Sequence[Image], rng: np.random.Gen
         if rng.random() < 0.3:
             patches.append(white_balance(strangers[rng.integers(len(strangers))](rng)))
             continue
-        background = backgrounds[rng.integers(len(backgrounds))] if backgrounds else _blank(rng)
+        background = backgrounds[int(rng.integers(len(backgrounds)))] if backgrounds else _blank(rng)
         mark = marks[rng.integers(len(marks))]
         cover = cv2.GaussianBlur(mark(rng).astype(np.float32), (0, 0), rng.uniform(0.5, 2.5))
         # Only precipitate is violet: a solid violet blob would teach the model to discard blurred lymphocytes.

@@ -26,7 +26,7 @@ def augment(
     strength = rng.uniform(0, 0.3) if rng.random() < 0.35 else rng.uniform(0.6, 1.15)
     crop = _pose(patch, rng, strength)
     if len(surroundings) and rng.random() < 0.3 * strength:
-        crop = _surround(crop, _pose(surroundings[rng.integers(len(surroundings))], rng, strength), rng)
+        crop = _surround(crop, _pose(surroundings[int(rng.integers(len(surroundings)))], rng, strength), rng)
     crop = _stain(crop, rng, strength)
     crop = _objective(crop, rng) if defocus and rng.random() < 0.5 else _optics(crop, rng, strength)
     crop = _camera(crop, rng, strength)
@@ -129,7 +129,7 @@ def _objective(crop: Image, rng: np.random.Generator) -> Image:
     # Without its own lens, a Pi's sensor loses colour towards the edges.
     fading = max(0.0, rng.uniform(-0.3, 0.45))
     light = cv2.transform(light, (1 - fading) * np.eye(3) + fading / 3)
-    return cv2.convertScaleAbs(cv2.exp(cv2.log(light + 1e-5) / gamma), alpha=255)
+    return cv2.convertScaleAbs(cv2.pow(cv2.max(light, np.full_like(light, 1e-5)), 1 / gamma), alpha=255)
 
 
 def _camera(crop: Image, rng: np.random.Generator, strength: float) -> Image:

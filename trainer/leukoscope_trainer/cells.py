@@ -39,7 +39,7 @@ class Cells:
 
     def where(self, chosen: Mask) -> "Cells":
         """The chosen cells."""
-        patches = [self.patches[index] for index in np.flatnonzero(chosen)]
+        patches = [self.patches[index] for index in np.flatnonzero(chosen).tolist()]
         return Cells(patches, self.labels[chosen], self.groups[chosen], self.surroundings)
 
     def legible(self, limits: Legibility) -> Legibility:

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from leukoscope.vision.density import log_level
-from leukoscope.vision.image import Floats, Image
+from leukoscope.vision.image import Floats, Image, as_mask
 from leukoscope.vision.patch import CROP_PX
 
 _SIDE_PX = CROP_PX // 2
@@ -20,7 +20,7 @@ def colour_shape(crop: Image) -> Floats:
     channels = cv2.transform(log_level(small), _OPPONENTS)
     dye = cv2.blur(cv2.extractChannel(channels, 3), (3, 3))
     least, most, _, _ = cv2.minMaxLoc(dye, _MIDDLE)
-    nucleus = cv2.compare(dye, least + 0.62 * (most - least), cv2.CMP_GE)
+    nucleus = as_mask(dye >= least + 0.62 * (most - least))
     outlines = [
         outline
         for outline in cv2.findContours(nucleus, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]

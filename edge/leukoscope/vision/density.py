@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from leukoscope.vision.image import Floats, Image
+from leukoscope.vision.image import Floats, Image, as_mask
 
 _LOG_LEVEL = np.log(np.arange(256, dtype=np.float32) + 4)  # the offset tames noise in the darkest pixels
 
@@ -33,12 +33,12 @@ def glass(image: Image, reach_px: float) -> Image:
 def lit_area(brightness: Image, rim_px: int) -> Image:
     """A mask of the field of view: all but large black regions, such as an eyepiece's surround, and their rim."""
     lit = np.full(brightness.shape, 255, np.uint8)
-    black = cv2.compare(brightness, 0.3 * quantile(brightness[::8, ::8], 0.9), cv2.CMP_LT)
+    black = as_mask(brightness < round(0.3 * quantile(brightness[::8, ::8], 0.9)))
     outlines = cv2.findContours(black, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     large = [outline for outline in outlines if max(cv2.boundingRect(outline)[2:]) > 8 * rim_px]
     if not large:
         return lit
-    black &= ~cv2.drawContours(lit, large, -1, (0,), cv2.FILLED)
+    black[cv2.drawContours(lit, large, -1, (0,), cv2.FILLED) > 0] = 0
     return cv2.erode(~black, np.ones((2 * rim_px + 1, 2 * rim_px + 1), np.uint8))
 
 

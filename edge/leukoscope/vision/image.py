@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 # OpenCV's stubs do not carry element types through, so the names say what the types cannot.
@@ -10,3 +11,8 @@ Image = NDArray[Any]
 
 Floats = NDArray[Any]
 """Floating-point values, 32-bit unless a function says otherwise."""
+
+
+def as_mask(chosen: NDArray[np.bool_]) -> Image:
+    """255 where chosen and 0 elsewhere, as OpenCV wants it."""
+    return chosen.view(np.uint8) * np.uint8(255)

@@ -37,7 +37,7 @@ def sift_descriptors(
     if not keypoints:
         return np.empty((0, DESCRIPTOR_SIZE), np.uint8)
     # SIFT would take ORB's pyramid level for so many halvings and describe nothing, hence octave 0.
-    flat = [cv2.KeyPoint(*point.pt, window_px / 6, point.angle, 0, 0) for point in keypoints]
+    flat = [cv2.KeyPoint(point.pt[0], point.pt[1], window_px / 6, point.angle, 0, 0) for point in keypoints]
     return cv2.SIFT.create(0, 1, 0.04, 10, blur_px, cv2.CV_8U).compute(grey, flat)[1]
 
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from leukoscope.vision.density import glass, lit_area, log_level, quantile
-from leukoscope.vision.image import Floats, Image
+from leukoscope.vision.image import Floats, Image, as_mask
 from leukoscope.vision.nuclei import separate_nuclei
 from leukoscope.vision.patch import resize
 
@@ -48,7 +48,9 @@ def locate_cells(field: Image, um_per_px: float) -> list[Location]:
     locations = []
     for points in _nuclei(stain, um_per_px / zoom):
         if _dyed_like_chromatin(points, stain):
-            (x, y), radius = cv2.minEnclosingCircle(points)
+            # A platelet beside the cell may be among the points, and must not pull it off centre.
+            x, y = np.mean(points, axis=0, dtype=np.float64).tolist()
+            radius = quantile(np.hypot(*(points - (x, y)).T), 0.95)
             x_px, y_px = (x + 0.5) * width / small.shape[1], (y + 0.5) * height / small.shape[0]
             radius_px = radius / zoom + _CYTOPLASM_UM / um_per_px
             cut = min(x_px, y_px, width - x_px, height - y_px) < radius_px
@@ -81,7 +83,7 @@ def _red_cell_density(pixels: Floats) -> Floats:
 
 def _nuclei(stain: _Stain, um_per_px: float) -> Iterator[Floats]:
     """The pixels, as x and y, of each thing that is more violet than a red cell and large enough."""
-    stained = cv2.compare(stain.violet, 1.3 * stain.red_cell_violet + 0.3, cv2.CMP_GT)
+    stained = as_mask(stain.violet > 1.3 * stain.red_cell_violet + 0.3)
     stained = cv2.morphologyEx(stained, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8))
     gap_px = round(_LOBE_GAP_UM / um_per_px) | 1
     joined = cv2.dilate(stained, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (gap_px, gap_px)))
@@ -91,7 +93,7 @@ def _nuclei(stain: _Stain, um_per_px: float) -> Iterator[Floats]:
         box = np.s_[top : top + rows, left : left + columns]
         cluster = np.zeros((rows, columns), np.uint8)
         cv2.drawContours(cluster, [outline], 0, (255,), cv2.FILLED, offset=(-left, -top))
-        inside = (cluster & stained[box]) > 0
+        inside = (cluster > 0) & (stained[box] > 0)
         if inside.sum() < smallest_px:
             continue
         # Cytoplasm can be violet too, and would join neighbours: cut halfway up to the chromatin.

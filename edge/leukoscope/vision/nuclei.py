@@ -15,8 +15,9 @@ _TWO_WHOLE_NUCLEI_UM = 14.0
 _REACH_UM = 20.0
 _SPECK_UM2 = 2.5
 _WIDEST_CELL_UM = 27.0
-_FRAGMENT_SHARE = 0.25
-_FRAGMENT_RADIUS_UM = 2.1
+_SLIVER_SHARE = 0.25
+_SLIVER_REACH_UM = 4.0
+_SLIVER_RADIUS_UM = 2.1
 
 
 class _Piece(NamedTuple):
@@ -61,22 +62,19 @@ def _width_px(first: _Piece, second: _Piece) -> float:
 def _one_cell(first: _Piece, second: _Piece, um_per_px: float) -> bool:
     width_um = _width_px(first, second) * um_per_px
     small, large = sorted((first, second), key=lambda piece: len(piece.points))
-    # Granules and the dark rim of a large cell's cytoplasm come off as slivers.
-    if (
-        len(small.points) < _FRAGMENT_SHARE * len(large.points)
-        and small.core_radius * um_per_px < _FRAGMENT_RADIUS_UM
-    ):
-        return width_um <= _WIDEST_CELL_UM
-    (first_centre, first_radius), (second_centre, second_radius) = (
-        cv2.minEnclosingCircle(p.points) for p in (first, second)
+    small_centre, small_radius = cv2.minEnclosingCircle(small.points)
+    large_centre, large_radius = cv2.minEnclosingCircle(large.points)
+    beyond_um = (math.dist(small_centre, large_centre) - max(small_radius, large_radius)) * um_per_px
+    # Cells lie side by side, so a piece centred within another is part of it, as a pale nucleus is of its dark rim.
+    # Granules and bits of that rim come off as slivers, which may lie a little further out.
+    is_sliver = (
+        len(small.points) < _SLIVER_SHARE * len(large.points)
+        and small.core_radius * um_per_px < _SLIVER_RADIUS_UM
     )
-    # Cells lie side by side; a piece centred within another is part of it, as a pale nucleus is of its dark rim.
-    if math.dist(first_centre, second_centre) < max(first_radius, second_radius):
+    if beyond_um < (_SLIVER_REACH_UM if is_sliver else 0):
         return width_um <= _WIDEST_CELL_UM
-    both_whole = (
-        min(first.core_radius, second.core_radius) * um_per_px >= _WHOLE_NUCLEUS_RADIUS_UM
-        and width_um >= _TWO_WHOLE_NUCLEI_UM
-    )
+    thinner_um = min(first.core_radius, second.core_radius) * um_per_px
+    both_whole = thinner_um >= _WHOLE_NUCLEUS_RADIUS_UM and width_um >= _TWO_WHOLE_NUCLEI_UM
     return not both_whole and width_um <= _WIDEST_LOBED_NUCLEUS_UM
 
 

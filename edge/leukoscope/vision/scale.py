@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from leukoscope.vision.density import glass, lit_area, quantile
-from leukoscope.vision.image import Floats, Image
+from leukoscope.vision.image import Floats, Image, as_mask
 from leukoscope.vision.patch import PATCH_UM, resize
 
 # The circle that fits inside a red cell; cells are a little oval, so it is less than their mean 7.5 µm.
@@ -25,7 +25,7 @@ def estimate_um_per_px(field: Image) -> float | None:
 
 def single_cell_um_per_px(image: Image) -> float:
     """The scale of one cell's picture: as analysers frame it, unless its red cells clearly say otherwise."""
-    framed = PATCH_UM / min(image.shape[:2])
+    framed: float = PATCH_UM / min(image.shape[:2])
     diameters_px = _red_cell_diameters_px(image, 90, least_share=0.33)
     if len(diameters_px) < 3:
         return framed
@@ -60,9 +60,8 @@ def _red_cell_diameters_px(image: Image, working_px: int, least_share: float = 0
         return radii
     typical = radii[np.searchsorted(np.cumsum(radii), radii.sum() / 2)]
     radii = radii[(radii > 0.65 * typical) & (radii < 1.4 * typical)]
-    return (
-        2 * radii / zoom if np.pi * (radii**2).sum() >= least_share * cv2.countNonZero(cells) else radii[:0]
-    )
+    enough = np.pi * (radii**2).sum() >= least_share * cv2.countNonZero(cells)
+    return np.asarray(2 * radii / zoom if enough else [])
 
 
 def _cell_mask(green: Image) -> tuple[Image, Image]:
@@ -77,7 +76,7 @@ def _cell_mask(green: Image) -> tuple[Image, Image]:
     threshold, _ = cv2.threshold(
         np.minimum(np.append(sample, 0), ceiling).astype(np.uint8), 0, 1, cv2.THRESH_OTSU
     )
-    cells = cv2.compare(absorbed, max(threshold, 12), cv2.CMP_GT)
+    cells = as_mask(absorbed > max(int(threshold), 12))
     outlines, family = cv2.findContours(cells, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     # Pale centres are convex, and gaps between cells are not.
     centres = [

@@ -67,7 +67,8 @@ def _table(result: dict[str, Any]) -> str:
     )
     lines += [
         "",
-        f"Accuracy {result['accuracy']:.1%} on {result['cells']} cells; F1 {result['f1']:.3f}; MCC {result['mcc']:.3f}.",
+        f"Accuracy {result['accuracy']:.1%} on {result['cells']} cells; "
+        f"F1 {result['f1']:.3f}; MCC {result['mcc']:.3f}.",
         f"Unidentified {result['unidentified']:.1%}{rest}.",
     ]
     return "\n".join(lines)
