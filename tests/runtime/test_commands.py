@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -7,7 +8,12 @@ import numpy as np
 import pytest
 from benchmarks.public_data import bccd_answers, bccd_fields, recall_and_precision
 
+from leukoscope.analysis import find_cells
 from leukoscope.cli.main import COMMANDS, main
+from leukoscope.model.classifier import load_model
+from leukoscope.simulator.rigs import LEADSCREW
+from leukoscope.simulator.smear import Smear
+from leukoscope.simulator.virtual import VirtualMicroscope
 from pictures import drawn, field_of, red_cells
 
 
@@ -120,3 +126,11 @@ def test_colour_casts_pointers_and_scale_bars_give_no_white_cells(data, capfd):
     status, out, _ = run(capfd, "count", data / "fields/chula/empty_test", "--json")
     assert status == 0
     assert json.loads(out)["total"] <= 1
+
+
+def test_heaped_red_cells_and_platelets_invent_no_white_cell():
+    rig = dataclasses.replace(LEADSCREW, start_defocus_um=0.8)
+    model = load_model()
+    for seed in range(30, 40):
+        field = VirtualMicroscope(rig, Smear(seed, 0, thickness=1.3), seed).render()
+        assert find_cells(field, rig.um_per_px, model, seed) == []

@@ -16,7 +16,9 @@ from leukoscope.vision.legibility import legibility
 from leukoscope.vision.patch import CROP_PX, centre_crop
 
 SHIPPED_MODEL = Path(__file__).with_name("default.lkm")
-_SECOND_LOOK_BELOW = 0.95
+_SECOND_LOOK_BELOW = 0.9
+# On a slide, moving the stage takes far longer than looking again does.
+_SECOND_LOOK_ON_SMEAR_BELOW = 0.95
 
 
 class Model:
@@ -54,13 +56,13 @@ class Model:
         """What the SVM sees of each crop."""
         return self._project(np.stack([self._describe(crop) for crop in crops]))
 
-    def probabilities(self, patch: Image) -> Floats:
+    def probabilities(self, patch: Image, second_look_below: float = _SECOND_LOOK_BELOW) -> Floats:
         """The calibrated probability of each of `classes`, taking all as equally common."""
         crop = centre_crop(patch)
         margins = self._margins([crop])
         probabilities = self._probabilities(margins)
         # Augmentation taught such a model that turning a cell changes nothing, so three more views cancel chance.
-        if self.file.recipe.copies and probabilities.max() < _SECOND_LOOK_BELOW:
+        if self.file.recipe.copies and probabilities.max() < second_look_below:
             views = [
                 np.ascontiguousarray(view) for view in (crop[::-1, ::-1], np.rot90(crop), crop.swapaxes(0, 1))
             ]
@@ -71,7 +73,7 @@ class Model:
         """Name each patch's cell, each on its own. See `decide` for `from_smear`."""
         return [
             decide(
-                self.probabilities(patch),
+                self.probabilities(patch, _SECOND_LOOK_ON_SMEAR_BELOW if from_smear else _SECOND_LOOK_BELOW),
                 self.classes,
                 readable=legibility(centre_crop(patch)).within(self.file.legible),
                 from_smear=from_smear,

@@ -9,7 +9,7 @@ import numpy as np
 from leukoscope.classes import NO_INTACT_CELL, UNIDENTIFIED
 from leukoscope.vision.image import Floats
 
-SURE = 0.75
+SURE = 0.85
 """Below this confidence a cell is left for a person to identify."""
 
 # How much likelier each class is in blood than in a training set with equal classes: about the square root
@@ -23,10 +23,11 @@ _BLOOD_PRIOR = {
     "immature_granulocyte": 0.1,
     "blast": 0.1,
     "smudge": 0.1,
-    "erythroblast": 0.1,
+    "erythroblast": 0.04,
     "platelet": 0.15,
 }
 _USUAL_PRIOR = 0.3
+_SURE_OF_NO_CELL = 0.65
 _NEVER_HIDDEN = ("blast", "immature_granulocyte")
 
 
@@ -71,9 +72,8 @@ def decide(probabilities: Floats, classes: Sequence[str], *, readable: bool, fro
     best_label, confidence = classes[best], float(probabilities[best])
     if best_label in NO_INTACT_CELL:
         # Doubt among these does not touch the differential; and a blank needs no stain or focus to be read as one.
-        sure = (
-            sum(p for p, label in zip(probabilities, classes, strict=True) if label in NO_INTACT_CELL) >= SURE
-        )
+        no_cell = sum(p for p, label in zip(probabilities, classes, strict=True) if label in NO_INTACT_CELL)
+        sure = no_cell >= _SURE_OF_NO_CELL
     else:
         sure = readable and confidence >= SURE
     hidden = unweighted_best in _NEVER_HIDDEN and best_label not in _NEVER_HIDDEN

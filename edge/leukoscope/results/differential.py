@@ -26,7 +26,7 @@ def differential(labels: Iterable[str]) -> dict[str, Any]:
         "counts": counts,
         "percent": {label: per_100(label) for label in counts},
         "interval95": {
-            label: [round(limit, 2) for limit in interval95_percent(count, total)]
+            label: [round(limit, 4) for limit in interval95_percent(count, total)]
             for label, count in counts.items()
         },
         "per_100_wbc": {label: per_100(label) for label in PER_100_WHITE_CELLS},

@@ -15,6 +15,7 @@ _WORKING_UM_PER_PX = 0.6
 _GLASS_REACH_UM = 25
 _LOBE_GAP_UM = 4.0
 _SMALLEST_NUCLEUS_UM2 = 9.0
+_SMALLEST_PALE_NUCLEUS_UM2 = 20.0
 _CYTOPLASM_UM = 3.0
 # The basic dye absorbs green and red and passes blue; haemoglobin and grey dirt absorb blue as well.
 _VIOLET = np.array([[-1.0, 1.0, 1.0]], np.float32)
@@ -47,7 +48,7 @@ def locate_cells(field: Image, um_per_px: float) -> list[Location]:
     stain = _measure_stain(small, um_per_px / zoom)
     locations = []
     for points in _nuclei(stain, um_per_px / zoom):
-        if _dyed_like_chromatin(points, stain):
+        if _dyed_like_chromatin(points, stain, um_per_px / zoom):
             # A platelet beside the cell may be among the points, and must not pull it off centre.
             x, y = np.mean(points, axis=0, dtype=np.float64).tolist()
             radius = quantile(np.hypot(*(points - (x, y)).T), 0.95)
@@ -104,11 +105,13 @@ def _nuclei(stain: _Stain, um_per_px: float) -> Iterator[Floats]:
                 yield points + np.array([left, top], np.float32)
 
 
-def _dyed_like_chromatin(points: Floats, stain: _Stain) -> bool:
+def _dyed_like_chromatin(points: Floats, stain: _Stain, um_per_px: float) -> bool:
     """Heaped red cells, dirt and shadows are dark too, but pass no more blue than a red cell does."""
     columns, rows = points.astype(int).T
     blue, green, _ = stain.density[rows, columns].mean(axis=0)
     if stain.violet[rows, columns].mean() > 2.5 * stain.red_cell_violet + 0.2:
         # Dense chromatin passes little of any colour.
         return bool(blue < max(0.5, stain.red_cell_blue_share) * green)
-    return bool(blue < 0.9 * stain.red_cell_blue_share * green)
+    # Small nuclei are dense ones, so what is faint must be large.
+    large = len(points) * um_per_px**2 >= _SMALLEST_PALE_NUCLEUS_UM2
+    return bool(large and blue < 0.9 * stain.red_cell_blue_share * green)
