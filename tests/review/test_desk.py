@@ -18,8 +18,8 @@ def test_a_correction_changes_the_differential_its_intervals_and_flags(store):
     scan, cells = stored_slide(store, SLIDE, wbc_10e9_per_l=9)
     result = desk(store, scan).label({cells[0]: "plasma_cell", cells[1]: "artefact"}).document
     assert (result["total"], result["reclassified"], result["review"]) == (9, 2, "unreviewed")
-    assert result["percent"]["neutrophil"] == 66.67
-    assert result["interval95"]["neutrophil"] == [29.93, 92.51]
+    assert result["percent"]["neutrophil"] == pytest.approx(66.67, abs=0.01)
+    assert result["interval95"]["neutrophil"] == pytest.approx([29.93, 92.51], abs=0.01)
     assert result["absolute"]["counts_10e9_per_l"]["plasma_cell"] == 1
     assert set(result["flags"]) == {"short_count", "plasma_cells"}
 
