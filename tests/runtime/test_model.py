@@ -136,3 +136,8 @@ import {module}
 """
     environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "0"}
     assert subprocess.check_output([sys.executable, "-c", spy], env=environment, text=True).split() == ["1"]
+
+
+def test_a_cell_that_may_be_a_blast_is_not_passed_as_a_lymphocyte():
+    call = decide(np.array([0.12, 0, 0.88, 0, 0, 0]), CLASSES, readable=True, from_smear=True)
+    assert (call.label, call.best_label) == ("unidentified", "lymphocyte")

@@ -25,7 +25,7 @@ from leukoscope_trainer.svm import calibrate, fit_svm
 
 _MOST_COPIES = 11
 _MOST_VIEWS = 1500
-_SITE_WEIGHT = 2.0
+_SITE_WEIGHT = 4.0
 _FOLDS = 4
 
 

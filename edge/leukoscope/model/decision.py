@@ -9,7 +9,7 @@ import numpy as np
 from leukoscope.classes import NO_INTACT_CELL, UNIDENTIFIED
 from leukoscope.vision.image import Floats
 
-SURE = 0.85
+SURE = 0.82
 """Below this confidence a cell is left for a person to identify."""
 
 # How much likelier each class is in blood than in a training set with equal classes: about the square root
@@ -27,6 +27,7 @@ _BLOOD_PRIOR = {
     "platelet": 0.15,
 }
 _USUAL_PRIOR = 0.3
+_BLAST_SUSPICION = 0.1
 _SURE_OF_NO_CELL = 0.65
 _NEVER_HIDDEN = ("blast", "immature_granulocyte")
 
@@ -65,6 +66,7 @@ def couple(margins: Floats, classes: int, sharpness: float) -> Floats:
 def decide(probabilities: Floats, classes: Sequence[str], *, readable: bool, from_smear: bool) -> Call:
     """Name one cell. `from_smear` says that it was met on a slide, where some classes are far commoner."""
     unweighted_best = classes[int(probabilities.argmax())]
+    may_be_blast = "blast" in classes and probabilities[classes.index("blast")] >= _BLAST_SUSPICION
     if from_smear:
         probabilities = probabilities * [_BLOOD_PRIOR.get(label, _USUAL_PRIOR) for label in classes]
         probabilities = probabilities / probabilities.sum()
@@ -76,7 +78,7 @@ def decide(probabilities: Floats, classes: Sequence[str], *, readable: bool, fro
         sure = no_cell >= _SURE_OF_NO_CELL
     else:
         sure = readable and confidence >= SURE
-    hidden = unweighted_best in _NEVER_HIDDEN and best_label not in _NEVER_HIDDEN
+    hidden = (may_be_blast or unweighted_best in _NEVER_HIDDEN) and best_label not in _NEVER_HIDDEN
     return Call(
         best_label if sure and not hidden else UNIDENTIFIED, best_label, confidence, classes[second], readable
     )

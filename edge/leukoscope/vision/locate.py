@@ -14,8 +14,8 @@ from leukoscope.vision.patch import resize
 _WORKING_UM_PER_PX = 0.6
 _GLASS_REACH_UM = 25
 _LOBE_GAP_UM = 4.0
-_SMALLEST_NUCLEUS_UM2 = 9.0
-_SMALLEST_PALE_NUCLEUS_UM2 = 20.0
+_SMALLEST_NUCLEUS_UM2 = 11.0
+_SMALL_NUCLEUS_UM2 = 20.0
 _CYTOPLASM_UM = 3.0
 # The basic dye absorbs green and red and passes blue; haemoglobin and grey dirt absorb blue as well.
 _VIOLET = np.array([[-1.0, 1.0, 1.0]], np.float32)
@@ -48,7 +48,7 @@ def locate_cells(field: Image, um_per_px: float) -> list[Location]:
     stain = _measure_stain(small, um_per_px / zoom)
     locations = []
     for points in _nuclei(stain, um_per_px / zoom):
-        if _dyed_like_chromatin(points, stain, um_per_px / zoom):
+        if _like_a_nucleus(points, stain, um_per_px / zoom):
             # A platelet beside the cell may be among the points, and must not pull it off centre.
             x, y = np.mean(points, axis=0, dtype=np.float64).tolist()
             radius = quantile(np.hypot(*(points - (x, y)).T), 0.95)
@@ -99,19 +99,20 @@ def _nuclei(stain: _Stain, um_per_px: float) -> Iterator[Floats]:
             continue
         # Cytoplasm can be violet too, and would join neighbours: cut halfway up to the chromatin.
         chromatin = quantile(stain.violet[box][inside], 0.8)
-        nuclear = inside & (stain.violet[box] > (chromatin + stain.red_cell_violet) / 2)
+        nuclear = (cluster > 0) & (stain.violet[box] > (chromatin + stain.red_cell_violet) / 2)
         for points in separate_nuclei(nuclear, um_per_px):
             if len(points) >= smallest_px:
                 yield points + np.array([left, top], np.float32)
 
 
-def _dyed_like_chromatin(points: Floats, stain: _Stain, um_per_px: float) -> bool:
+def _like_a_nucleus(points: Floats, stain: _Stain, um_per_px: float) -> bool:
     """Heaped red cells, dirt and shadows are dark too, but pass no more blue than a red cell does."""
     columns, rows = points.astype(int).T
     blue, green, _ = stain.density[rows, columns].mean(axis=0)
+    small = len(points) * um_per_px**2 < _SMALL_NUCLEUS_UM2
+    scattered = len(points) < 0.3 * np.pi * cv2.minEnclosingCircle(points)[1] ** 2
     if stain.violet[rows, columns].mean() > 2.5 * stain.red_cell_violet + 0.2:
-        # Dense chromatin passes little of any colour.
-        return bool(blue < max(0.5, stain.red_cell_blue_share) * green)
-    # Small nuclei are dense ones, so what is faint must be large.
-    large = len(points) * um_per_px**2 >= _SMALLEST_PALE_NUCLEUS_UM2
-    return bool(large and blue < 0.9 * stain.red_cell_blue_share * green)
+        # Dense chromatin passes little of any colour. Small, scattered bits of it are platelets.
+        return bool(blue < max(0.5, stain.red_cell_blue_share) * green) and not (small and scattered)
+    # A small or lobed nucleus would be dense.
+    return bool(blue < 0.88 * stain.red_cell_blue_share * green) and not (small or scattered)
