@@ -134,3 +134,9 @@ def test_heaped_red_cells_and_platelets_invent_no_white_cell():
     for seed in range(30, 40):
         field = VirtualMicroscope(rig, Smear(seed, 0, thickness=1.3), seed).render()
         assert find_cells(field, rig.um_per_px, model, seed) == []
+
+
+def test_an_ascii_terminal_still_gets_the_result(tmp_path):
+    field = save(tmp_path / "é.png", field_of("neutrophil", "lymphocyte"))
+    words = [sys.executable, "-m", "leukoscope", "count", field]
+    assert b"2 white cells" in subprocess.check_output(words, env={"PYTHONIOENCODING": "ascii"})
