@@ -101,3 +101,8 @@ def test_keypoints_from_high_pyramid_levels_are_described_like_any_other():
 def test_a_platelet_beside_a_cell_does_not_pull_it_off_centre():
     (centre,) = found_um(with_discs((50, 50, 4.3), (58, 50, 1.3)))
     assert centre == pytest.approx((50, 50), abs=1)
+
+
+def test_a_platelet_does_not_take_a_lobe_from_its_nucleus():
+    lobes = [(50, 50, 2.1), (54.1, 50, 2.1), (58.2, 50, 2.1), (62.3, 50, 2.1)]
+    assert len(found_um(with_discs(*lobes, (45.2, 50, 1.1)))) == 1

@@ -89,12 +89,11 @@ def _measure_chunk(
     cv2.setNumThreads(1)
     key = joblib.hash((patches, surroundings, copies, seed if copies else None, code_version()))
     crops = cache(lambda: views(list(patches), surroundings, copies, seed))
-    cached = memory.cache(_measure_block, ignore=["crops"])
+    cached = memory.cache(_measure_block, ignore=["embedding_onnx", "crops"])
+    keys = [key + joblib.hash(embedding_onnx) if block.kind == EMBEDDING else key for block in blocks]
     packed = [
-        cached(
-            key, Block(block.kind, block.settings), embedding_onnx if block.kind == EMBEDDING else None, crops
-        )
-        for block in blocks
+        cached(block_key, Block(block.kind, block.settings), embedding_onnx, crops)
+        for block_key, block in zip(keys, blocks, strict=True)
     ]
     return [np.split(values, ends[:-1]) for values, ends in packed]
 
@@ -102,7 +101,7 @@ def _measure_chunk(
 def _measure_block(
     key: str, block: Block, embedding_onnx: bytes | None, crops: Callable[[], list[Image]]
 ) -> tuple[Floats, Floats]:
-    """`key` stands for the crops in the cache. One long array is far quicker to store than many short ones."""
+    """`key` stands for the crops and network in the cache. One long array is far quicker to store than many short ones."""
     measure = measurer(block, embedding_onnx)
     values = [measure(crop) for crop in crops()]
     return np.concatenate(values), np.cumsum([len(value) for value in values])

@@ -31,13 +31,23 @@ def separate_nuclei(mask: Image, um_per_px: float) -> list[Floats]:
     pieces = _split_at_necks(mask, um_per_px)
     owner = list(range(len(pieces)))
     cores = np.array([piece.core for piece in pieces]).reshape(-1, 2)
+    bodies = cv2.connectedComponents(mask.astype(np.uint8))[1]
+    body = [bodies[piece.core[1], piece.core[0]] for piece in pieces]
+    # Lobes that hang together join first and specks last, or a platelet could make a nucleus too wide for a lobe.
     pairs = [
-        (len(piece.points) * um_per_px**2 < _SPECK_UM2, _width_px(piece, pieces[other]), index, int(other))
+        (
+            len(piece.points) * um_per_px**2 < _SPECK_UM2,
+            body[index] != body[other],
+            _width_px(piece, pieces[other]),
+            index,
+            other,
+        )
         for index, piece in enumerate(pieces)
-        for other in np.flatnonzero(np.hypot(*(cores[:index] - piece.core).T) < _REACH_UM / um_per_px)
+        for other in np.flatnonzero(
+            np.hypot(*(cores[:index] - piece.core).T) < _REACH_UM / um_per_px
+        ).tolist()
     ]
-    # Specks join last, or a stray one could make two lobes too wide for one nucleus.
-    for _, _, first, second in sorted(pairs):
+    for *_, first, second in sorted(pairs):
         first, second = _root(owner, first), _root(owner, second)
         if first != second and _one_cell(pieces[first], pieces[second], um_per_px):
             # Pieces come in order of thickness, so the earlier one's core stands for both.
