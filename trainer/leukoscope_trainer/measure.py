@@ -101,7 +101,7 @@ def _measure_chunk(
 def _measure_block(
     key: str, block: Block, embedding_onnx: bytes | None, crops: Callable[[], list[Image]]
 ) -> tuple[Floats, Floats]:
-    """`key` stands for the crops and network in the cache. One long array is far quicker to store than many short ones."""
+    """`key` stands for the crops and network in the cache. One long array is stored far faster than many short."""
     measure = measurer(block, embedding_onnx)
     values = [measure(crop) for crop in crops()]
     return np.concatenate(values), np.cumsum([len(value) for value in values])

@@ -50,7 +50,7 @@ def locate_cells(field: Image, um_per_px: float) -> list[Location]:
     for points in _nuclei(stain, um_per_px / zoom):
         if _like_a_nucleus(points, stain, um_per_px / zoom):
             # A platelet beside the cell may be among the points, and must not pull it off centre.
-            x, y = np.mean(points, axis=0, dtype=np.float64).tolist()
+            x, y = (float(along.mean(dtype=np.float64)) for along in points.T)
             radius = quantile(np.hypot(*(points - (x, y)).T), 0.95)
             x_px, y_px = (x + 0.5) * width / small.shape[1], (y + 0.5) * height / small.shape[0]
             radius_px = radius / zoom + _CYTOPLASM_UM / um_per_px
