@@ -1,25 +1,64 @@
 """From an image to typed cells."""
 
+import math
+from collections.abc import Sequence
+from itertools import takewhile
+
 from leukoscope.classes import NO_INTACT_CELL, NOT_COUNTED, UNIDENTIFIED
 from leukoscope.model.classifier import Model
-from leukoscope.model.decision import Call
+from leukoscope.model.decision import SURE, Call
 from leukoscope.results.cell import Cell
 from leukoscope.vision.image import Image
 from leukoscope.vision.legibility import COARSEST_UM_PER_PX
-from leukoscope.vision.locate import locate_cells
+from leukoscope.vision.locate import Location, locate_cells
 from leukoscope.vision.patch import cut_patch
 from leukoscope.vision.scale import single_cell_um_per_px
+
+_NARROWEST_MONOCYTE_UM = 11.0
 
 
 def find_cells(image: Image, um_per_px: float, model: Model, field: str | int) -> list[Cell]:
     """Locate and type the nucleated cells of a field. Platelets and artefacts are left out."""
-    cells = []
-    for location in locate_cells(image, um_per_px):
+
+    def typed(location: Location) -> Cell:
         patch = cut_patch(image, location.x_px, location.y_px, um_per_px)
         call = _within_resolution(model.classify([patch], from_smear=True)[0], um_per_px)
-        if call.label not in NOT_COUNTED:
-            cells.append(Cell(field=field, patch=patch, **location._asdict(), **call._asdict()))
+        return Cell(field=field, patch=patch, **location._asdict(), **call._asdict())
+
+    cells: list[Cell] = []
+    for cell in map(typed, locate_cells(image, um_per_px)):
+        if other := _other_half(cell, cells, um_per_px):
+            cells.remove(other)
+            cell = typed(_spanning(cell, other))
+        if cell.label not in NOT_COUNTED:
+            cells.append(cell)
     return cells
+
+
+def _other_half(cell: Cell, above: Sequence[Cell], um_per_px: float) -> Cell | None:
+    """A pinched nucleus has the outline of two touching lymphocytes. But two monocytes cannot lie so close."""
+    if cell.best_label != "monocyte":
+        return None
+    reach_px = _NARROWEST_MONOCYTE_UM / um_per_px
+    near = (
+        other
+        for other in takewhile(lambda other: cell.y_px - other.y_px < 2 * reach_px, reversed(above))
+        if other.best_label == cell.best_label and _apart_px(cell, other) < reach_px
+    )
+    return next(near, None)
+
+
+def _apart_px(first: Cell, second: Cell) -> float:
+    return math.hypot(first.x_px - second.x_px, first.y_px - second.y_px)
+
+
+def _spanning(first: Cell, second: Cell) -> Location:
+    return Location(
+        (first.x_px + second.x_px) / 2,
+        (first.y_px + second.y_px) / 2,
+        (_apart_px(first, second) + first.radius_px + second.radius_px) / 2,
+        first.cut or second.cut,
+    )
 
 
 def single_cell_patch(image: Image, um_per_px: float | None) -> tuple[Image, float]:
@@ -37,4 +76,6 @@ def classify_cell(image: Image, model: Model, um_per_px: float | None = None) ->
 def _within_resolution(call: Call, um_per_px: float) -> Call:
     if um_per_px <= COARSEST_UM_PER_PX:
         return call
-    return call._replace(label=call.label if call.label in NO_INTACT_CELL else UNIDENTIFIED, readable=False)
+    # A coarse lymphocyte can pass for a platelet or for dirt, and what is not counted is never reviewed.
+    stands = call.label in NO_INTACT_CELL and (call.label not in NOT_COUNTED or call.confidence >= SURE)
+    return call._replace(label=call.label if stands else UNIDENTIFIED, readable=False)

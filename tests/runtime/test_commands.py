@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import math
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ from benchmarks.public_data import bccd_answers, bccd_fields, recall_and_precisi
 
 from leukoscope.analysis import find_cells
 from leukoscope.cli.main import COMMANDS, main
+from leukoscope.images import read_image
 from leukoscope.model.classifier import load_model
 from leukoscope.simulator.rigs import LEADSCREW
 from leukoscope.simulator.smear import Smear
@@ -134,6 +136,20 @@ def test_heaped_red_cells_and_platelets_invent_no_white_cell():
     for seed in range(30, 40):
         field = VirtualMicroscope(rig, Smear(seed, 0, thickness=1.3), seed).render()
         assert find_cells(field, rig.um_per_px, model, seed) == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"pbc/train/monocyte/MO_{number}" for number in (100695, 111681, 220143, 29749, 452441, 80368)),
+        *(f"jhu/train/blast/BL_{number}" for number in (11301968, 12985222, 13336781, 14661306, 16234559)),
+    ],
+)
+def test_a_pinched_nucleus_or_a_blast_that_fills_its_field_is_one_cell(data, name):
+    cells = find_cells(read_image(data / f"cells/{name}.jpg"), 0.1, load_model(), name)
+    assert [cell.best_label for cell in cells if math.dist((cell.x_px, cell.y_px), (180, 180)) < 110] == [
+        name.split("/")[2]
+    ]
 
 
 def test_an_ascii_terminal_still_gets_the_result(tmp_path):

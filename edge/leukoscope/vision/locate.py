@@ -77,6 +77,10 @@ def _red_cell_density(pixels: Floats) -> Floats:
         return _USUAL_RED_CELL
     # Leave out pale centres and soft edges, then nuclei, which can be a fair share of a small field.
     body = cells[cells[:, 1] >= quantile(cells[:, 1], 0.3)]
+    blue_share = body[:, 0] / body[:, 1]
+    # In leukaemia they can be most of it. They pass far more blue than haemoglobin does, however pale they are.
+    haemoglobin = quantile(blue_share, 0.8)
+    body = body[blue_share >= min(haemoglobin, 0.7 * haemoglobin)]
     violet = body @ _VIOLET[0]
     typical: Floats = body[violet <= quantile(violet, 0.6)].mean(axis=0)
     return typical
@@ -98,7 +102,7 @@ def _nuclei(stain: _Stain, um_per_px: float) -> Iterator[Floats]:
         if inside.sum() < smallest_px:
             continue
         # Cytoplasm can be violet too, and would join neighbours: cut halfway up to the chromatin.
-        chromatin = quantile(stain.violet[box][inside], 0.8)
+        chromatin = quantile(stain.violet[box][inside], 0.7)
         nuclear = (cluster > 0) & (stain.violet[box] > (chromatin + stain.red_cell_violet) / 2)
         for points in separate_nuclei(nuclear, um_per_px):
             if len(points) >= smallest_px:
