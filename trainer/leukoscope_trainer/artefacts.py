@@ -38,17 +38,39 @@ def empty_patches(folder: Path, rng: np.random.Generator) -> list[Image]:
 def artefacts(
     cells: Sequence[Image], empty: Sequence[Image], rng: np.random.Generator
 ) -> list[tuple[str, Image]]:
-    """About one labelled artefact for each nine cells."""
+    """About one labelled artefact for each seven cells."""
     count = max(10, len(cells) // 36)
     # Red cells from the training microscopes too, or the model would learn that a foreign stain is an artefact.
     backgrounds = [_corner(cells[index]) for index in rng.integers(len(cells), size=count)]
     backgrounds += [empty[index] for index in rng.permutation(len(empty))[:count]]
-    return [(ARTEFACT, patch) for patch in backgrounds + drawn_artefacts(2 * count, backgrounds, rng)]
+    drawn = drawn_artefacts(2 * count, backgrounds, rng)
+    heaps = [_heap(backgrounds[index], rng) for index in rng.integers(len(backgrounds), size=count)]
+    return [(ARTEFACT, patch) for patch in backgrounds + drawn + heaps]
 
 
 def _corner(patch: Image) -> Image:
     """A patch centred on this one's corner, by mirroring, which leaves its cell outside the crop."""
     return cv2.copyMakeBorder(patch[:_CENTRE, :_CENTRE], _CENTRE, 0, _CENTRE, 0, cv2.BORDER_REFLECT)
+
+
+def _heap(background: Image, rng: np.random.Generator) -> Image:
+    """Red cells of the background's own colour, piled as dark as a nucleus. Some carry a platelet."""
+    # A white cell may reach into the corners, and its colour would make the heap a lymphocyte.
+    pixels = background[_distance_px() < 55]
+    darkest = pixels[np.argsort(pixels[:, 1])[len(pixels) // 10 : len(pixels) // 4]].mean(axis=0)
+    red_cell = np.maximum(-np.log(np.maximum(darkest, 1) / WHITE), (0.16, 0.25, 0.1))
+    density = np.zeros((*_SIZE, 3))
+    for _ in range(rng.integers(3, 7)):
+        outwards = _distance_px(rng.normal(0, 12, 2)) / rng.uniform(16, 21) + 0.03 * _clouds(rng, 10)
+        pallor = rng.uniform(0, 0.6) * np.exp(-6 * outwards**2)
+        density += (
+            (np.clip(12 * (1 - outwards), 0, 1) * (1 - pallor))[..., None] * red_cell * rng.uniform(0.6, 1)
+        )
+    if rng.random() < 0.4:
+        platelet = _distance_px(rng.normal(0, 7, 2)) / rng.uniform(4, 9) + 0.15 * _clouds(rng, 40) < 1
+        density += (platelet * (0.8 + 0.25 * _clouds(rng, 60)))[..., None] * (0.3, 1.0, 0.7)
+    passed = cv2.GaussianBlur(np.exp(-density), (0, 0), rng.uniform(0.5, 1.5))
+    return np.asarray(np.clip(background * passed, 0, 255), np.uint8)
 
 
 def drawn_artefacts(count: int, backgrounds: Sequence[Image], rng: np.random.Generator) -> list[Image]:
@@ -83,8 +105,8 @@ def _clouds(rng: np.random.Generator, cells: int, channels: int = 1) -> Floats:
     return cv2.resize(coarse, _SIZE, interpolation=cv2.INTER_CUBIC)
 
 
-def _distance_px() -> Floats:
-    distance: Floats = np.hypot(*(np.indices(_SIZE) - _CENTRE))
+def _distance_px(shift_px: Floats | float = 0) -> Floats:
+    distance: Floats = np.hypot(*(np.indices(_SIZE) - _CENTRE - np.reshape(shift_px, (-1, 1, 1))))
     return distance
 
 
