@@ -1,6 +1,7 @@
 """`make bench`: the commands, the Python API, MQTT and the pages, on small and large inputs, in one table.
 
 Inputs are drawn, from seeds that nothing was tuned on. `--tenfold` adds training on 70,000 cells.
+It needs Mosquitto and GNU time.
 """
 
 import argparse
@@ -23,14 +24,17 @@ import cv2
 import numpy as np
 
 from brokers import Mosquitto
-from devices import DEVICE, Client, rig_file
+from devices import DEVICE, Client, Served, rig_file
 from leukoscope.cli.main import COMMANDS
+from leukoscope.model.classifier import SHIPPED_MODEL
+from leukoscope.service.envelope import public_key_text
 from leukoscope.simulator.patches import drawn_patches
 from leukoscope.simulator.rigs import LEADSCREW
 from leukoscope.simulator.smear import Smear
 from leukoscope.simulator.virtual import VirtualMicroscope
 from leukoscope_trainer.cli.main import COMMANDS as TRAINER_COMMANDS
-from pages import paged_device, stored_slide
+from leukoscope_trainer.deployment import create_key
+from pages import desk, paged_device, stored_slide
 from review import fill, slide
 
 SEED = 9001
@@ -149,6 +153,13 @@ def instrument(root):
         timed(f"{target} cells", "leukoscope", "demo", "--seed", SEED, "--target", target)
     rig = ("--config", rig_file(root))
     timed("small simulated rig", "leukoscope", "doctor", *rig)
+    timed(
+        "simulated rig",
+        "leukoscope",
+        "calibrate",
+        "--config",
+        rig_file(root, device="other", simulator={"rig": "leadscrew"}),
+    )
     timed("100 cells, small simulated rig", "leukoscope", "scan", *rig, "--target", 100, "--sample-id", "S-1")
     (root / "manual.csv").write_text("sample,neutrophils,lymphocytes,monocytes,total\nS-1,60,30,10,100\n")
     timed("1 sample", "leukoscope", "agree", root / "manual.csv", *rig)
@@ -156,7 +167,12 @@ def instrument(root):
 
 def service(root, scans):
     root.mkdir()
-    with Mosquitto(root) as broker, Client(broker.broker) as client, paged_device(root, broker) as device:
+    keys = {"trusted_keys": [public_key_text(create_key(root / "key.pem"))]}
+    with (
+        Mosquitto(root) as broker,
+        Client(broker.broker) as client,
+        paged_device(root, broker, deploy=keys) as device,
+    ):
         client.wait_online()
         replies = queue.Queue()
         client.connection.subscribe(f"leukoscope/{DEVICE}/reply", replies.put)
@@ -171,7 +187,8 @@ def service(root, scans):
         scan_id, _ = stored_slide(device.controller.store, slide(200))
         size = f"{scans:,} scans stored"
         row("MQTT `status` and its reply", size, median_s(round_trip, 30))
-        pages = ["/", "/scans", "/teach", "/api/teach", "/scans/ID", "/api/scans/ID", "/scans/ID/report.html"]
+        pages = ["/", "/scans", "/teach", "/api/teach", "/scans/ID", "/api/scans/ID"]
+        pages += ["/scans/ID/trail", "/scans/ID/report.html"]
         for page in pages:
             address = device.page_address.rstrip("/") + page.replace("ID", scan_id)
             row(
@@ -179,6 +196,26 @@ def service(root, scans):
                 size,
                 median_s(lambda address=address: urllib.request.urlopen(address).read(), 5),
             )
+        signed, _ = stored_slide(device.controller.store, ["neutrophil"] * 200)
+        desk(device.controller.store, signed).sign()
+        rig, where = ("--config", root / f"{DEVICE}.toml"), ("--broker", broker.address)
+        timed(f"200 cells, {size}", "leukoscope", "export", root / "export", *rig)
+        timed(size, "leukoscope", "users", "list", *rig)
+        timed("`--once`, which listens for 2 s", "leukoscope", "watch", "--once", *where)
+        timed(
+            "1 device",
+            "leukoscope-train",
+            "deploy",
+            SHIPPED_MODEL,
+            "--device",
+            DEVICE,
+            "--key",
+            root / "key.pem",
+            *where,
+        )
+    start = time.perf_counter()
+    with Served(rig_file(root)):
+        row("`leukoscope serve`, until ready", size, time.perf_counter() - start)
 
 
 def main():

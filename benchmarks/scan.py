@@ -12,9 +12,9 @@ import cv2
 from scan_memory import peak_memory_mb
 from scan_raster import raster_seconds
 
+from leukoscope.config.scan import ScanSettings
 from leukoscope.model.classifier import load_model
 from leukoscope.scan.loop import finder_for, scan_slide
-from leukoscope.scan.settings import ScanSettings
 from leukoscope.simulator.clock import PI_5_CPU_FACTOR, VirtualClock
 from leukoscope.simulator.rigs import RIGS
 from leukoscope.simulator.smear import Smear

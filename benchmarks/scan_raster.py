@@ -8,10 +8,10 @@ import dataclasses
 
 import numpy as np
 
+from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Position
 from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.motion import Mover
-from leukoscope.scan.settings import ScanSettings
 from leukoscope.scan.shutter import Shutter
 from leukoscope.simulator.rigs import RIGS
 from leukoscope.simulator.smear import Smear

@@ -11,10 +11,10 @@ import numpy as np
 from public_data import data_folder
 
 from leukoscope.classes import UNIDENTIFIED, WHITE_CELLS
+from leukoscope.config.scan import ScanSettings
 from leukoscope.model.classifier import load_model
 from leukoscope.results.flags import flags_for
 from leukoscope.scan.loop import finder_for, scan_slide
-from leukoscope.scan.settings import ScanSettings
 from leukoscope.simulator.real import RealCells
 from leukoscope.simulator.rigs import LEADSCREW
 from leukoscope.simulator.smear import NORMAL_BLOOD, Smear

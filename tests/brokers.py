@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import needs
-from leukoscope.service.broker import Broker
+from leukoscope.config.broker import Broker
 from leukoscope.service.embedded_broker import free_port
 
 OPEN_AND_PERSISTENT = """\

@@ -15,7 +15,7 @@ from jsonschema import Draft202012Validator
 
 from brokers import wait_until
 from leukoscope.config.file import load_config
-from leukoscope.hardware.instrument import open_instrument
+from leukoscope.instrument.assembly import open_instrument
 from leukoscope.results.cell import Cell
 from leukoscope.results.request import ScanRequest
 from leukoscope.results.store import PlacedCell

@@ -2,6 +2,8 @@ import ast
 import json
 import subprocess
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import cv2
@@ -24,6 +26,16 @@ def test_the_runtime_imports_nothing_of_the_trainer():
     used = {name.split(".")[0] for path in ROOT.glob("edge/**/*.py") for name in imports(path)}
     assert "cv2" in used
     assert not used & {"leukoscope_trainer", "sklearn", "scipy", "torch", "matplotlib", "onnx", "joblib"}
+
+
+def test_imports_between_packages_run_one_way():
+    uses = defaultdict(set)
+    for path in ROOT.glob("edge/leukoscope/**/*.py"):
+        package = path.relative_to(ROOT / "edge/leukoscope").parts[0].removesuffix(".py")
+        uses[package] |= {name.split(".")[1] for name in imports(path) if name.startswith("leukoscope.")}
+        uses[package].discard(package)
+    order = list(TopologicalSorter(uses).static_order())
+    assert order.index("hardware") < order.index("scan") < order.index("service") < order.index("cli")
 
 
 def test_vision_and_the_model_depend_on_nothing_above_them():

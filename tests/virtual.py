@@ -2,10 +2,10 @@
 
 import dataclasses
 
+from leukoscope.config.scan import ScanSettings
 from leukoscope.results.cell import Cell
 from leukoscope.scan.loop import scan_slide
 from leukoscope.scan.report import Observer
-from leukoscope.scan.settings import ScanSettings
 from leukoscope.simulator.rigs import SMALL
 from leukoscope.simulator.smear import Smear
 from leukoscope.simulator.virtual import VirtualMicroscope

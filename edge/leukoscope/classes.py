@@ -2,6 +2,8 @@
 
 UNIDENTIFIED = "unidentified"
 ARTEFACT = "artefact"
+REACTIVE_LYMPHOCYTE = "reactive_lymphocyte"
+OTHER = "other"
 
 WHITE_CELLS = (
     "neutrophil",
@@ -13,6 +15,8 @@ WHITE_CELLS = (
     "blast",
     UNIDENTIFIED,
 )
+REVIEWERS_CLASSES = (REACTIVE_LYMPHOCYTE, "plasma_cell", OTHER)
+"""White cells too, but the shipped model does not know them."""
 PER_100_WHITE_CELLS = ("smudge", "erythroblast")
 NOT_COUNTED = ("platelet", ARTEFACT)
 NO_INTACT_CELL = (*NOT_COUNTED, "smudge")

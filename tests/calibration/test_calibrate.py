@@ -8,11 +8,11 @@ import pytest
 
 from emulators.rig import HOME_UM
 from leukoscope.cli.main import main
+from leukoscope.config.scan import ScanSettings
 from leukoscope.errors import ConfigError
-from leukoscope.hardware.instrument import open_instrument
 from leukoscope.hardware.protocols import Position
+from leukoscope.instrument.assembly import open_instrument
 from leukoscope.scan.loop import scan_slide
-from leukoscope.scan.settings import ScanSettings
 from leukoscope.simulator.faults import Fault
 from leukoscope.simulator.truth import score
 from virtual import find_nuclei

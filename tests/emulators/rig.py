@@ -14,12 +14,12 @@ from emulators.cameras import FakeVideoCapture, Sensor, picamera2_module
 from emulators.gpio import WiredHeader
 from emulators.grbl import GrblEmulator
 from emulators.sangaboard import SangaboardEmulator
-from leukoscope.calibration.record import Calibration, rig_settings, save_calibration
 from leukoscope.config.file import load_config
-from leukoscope.hardware import parts
 from leukoscope.hardware.clock import SystemClock
-from leukoscope.hardware.instrument import open_instrument
 from leukoscope.hardware.protocols import Exposure, Position
+from leukoscope.instrument import parts
+from leukoscope.instrument.assembly import open_instrument
+from leukoscope.instrument.calibration import Calibration, rig_settings, save_calibration
 from leukoscope.simulator.clock import VirtualClock
 from leukoscope.simulator.rigs import SMALL
 from leukoscope.simulator.smear import Smear

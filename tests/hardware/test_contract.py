@@ -11,8 +11,8 @@ from brokers import wait_until
 from emulators.rig import MOTORISED, move
 from leukoscope.errors import HardwareError, MoveCancelledError
 from leukoscope.hardware.clock import SystemClock
-from leukoscope.hardware.parts import Parts
 from leukoscope.hardware.protocols import Exposure, Position
+from leukoscope.instrument.parts import Parts
 from leukoscope.simulator.faults import Fault
 from leukoscope.vision.registration import shift_px
 from virtual import small_scope

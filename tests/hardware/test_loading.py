@@ -10,8 +10,8 @@ from emulators.rig import HOME_UM
 from leukoscope.cli.loading import prompt_loading
 from leukoscope.config.file import load_config
 from leukoscope.errors import ConfigError, InputError, LimitError, MoveCancelledError
-from leukoscope.hardware.instrument import open_instrument
 from leukoscope.hardware.safe_stage import NotReadyError
+from leukoscope.instrument.assembly import open_instrument
 from leukoscope.scan.cancel import Cancel
 
 

@@ -5,11 +5,11 @@ import itertools
 import pytest
 
 from emulators.rig import MOTORISED
+from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Position
 from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.loop import scan_slide
 from leukoscope.scan.report import Observer
-from leukoscope.scan.settings import ScanSettings
 from leukoscope.simulator.faults import Fault
 from leukoscope.simulator.truth import score
 from virtual import AtField, find_nuclei

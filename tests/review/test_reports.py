@@ -14,12 +14,12 @@ from pydantic import ValidationError
 
 from leukoscope.cli.main import main
 from leukoscope.config.file import load_config
+from leukoscope.config.report import DEFAULT_SETTINGS, ReportSection
 from leukoscope.images import write_image
 from leukoscope.reports import MEDIA_TYPES
 from leukoscope.reports.content import lines_of
 from leukoscope.reports.formats import report_text
 from leukoscope.reports.gallery import Gallery, shown_cells
-from leukoscope.reports.settings import DEFAULT_SETTINGS, ReportSection
 from leukoscope.results.cell import Cell
 from leukoscope.results.document import result_document, utc_now
 from leukoscope.results.text import NOTICE

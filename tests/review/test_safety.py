@@ -17,12 +17,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from devices import rig_file
 from leukoscope.cli.main import main
 from leukoscope.config.file import load_config
+from leukoscope.config.web import WebSection
 from leukoscope.errors import ConfigError
 from leukoscope.review.accounts import Accounts
 from leukoscope.service.web import sessions
 from leukoscope.service.web.guards import OWN_HEADER, is_our_name
 from leukoscope.service.web.sessions import LockedError, LoginError, Sessions
-from leukoscope.service.web.settings import WebSection
 from pages import paged_device, stored_slide
 
 NAME, PASSWORD = "Reviewer Å", "a long password"

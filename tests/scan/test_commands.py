@@ -10,9 +10,9 @@ from brokers import Mosquitto
 from devices import rig_file, schema
 from leukoscope.cli.main import main
 from leukoscope.config.file import load_config
-from leukoscope.hardware.instrument import open_instrument
+from leukoscope.instrument.assembly import open_instrument
+from leukoscope.instrument.scanning import scan_instrument
 from leukoscope.model.classifier import load_model
-from leukoscope.scan.device import scan_instrument
 from leukoscope.service.recording import open_store
 
 

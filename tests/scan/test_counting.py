@@ -4,12 +4,12 @@ import math
 import numpy as np
 import pytest
 
+from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Limits, Position
 from leukoscope.model.classifier import load_model
 from leukoscope.scan.loop import finder_for, scan_slide
 from leukoscope.scan.microscope import Geometry
 from leukoscope.scan.report import Observer
-from leukoscope.scan.settings import ScanSettings
 from leukoscope.simulator.rigs import FLEXURE, SMALL
 from leukoscope.simulator.smear import Smear
 from leukoscope.simulator.truth import exposure_of, score

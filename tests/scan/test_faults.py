@@ -5,12 +5,12 @@ import threading
 
 import pytest
 
+from leukoscope.config.scan import ScanSettings
 from leukoscope.errors import ConfigError
 from leukoscope.hardware.clock import SystemClock
 from leukoscope.hardware.protocols import Limits
 from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.loop import scan_slide
-from leukoscope.scan.settings import ScanSettings
 from leukoscope.simulator.faults import Fault
 from leukoscope.simulator.rigs import FLEXURE
 from leukoscope.simulator.smear import Smear

@@ -4,10 +4,13 @@ import cv2
 import numpy as np
 import pytest
 
+from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Limits
-from leukoscope.scan.focus import autofocus
+from leukoscope.scan.cancel import Cancel
+from leukoscope.scan.focus_search import search_focus
 from leukoscope.scan.loop import scan_slide
-from leukoscope.scan.settings import ScanSettings
+from leukoscope.scan.motion import Mover
+from leukoscope.scan.shutter import Shutter
 from leukoscope.simulator import optics
 from leukoscope.simulator.faults import Fault
 from leukoscope.simulator.rigs import FLEXURE
@@ -23,6 +26,12 @@ def out_of_focus(by_um, **changes):
     scope = small_scope(start_defocus_um=0, **changes)
     scope.carriage.lose_steps(0, 0, -by_um)
     return scope
+
+
+def search(scope):
+    microscope = scope.for_scan()
+    mover = Mover(Shutter(microscope, Cancel(), lambda _: None), microscope.stage, microscope.limits)
+    return mover, search_focus(mover, mover.shoot_at(0.0), 1.0, 60.0)
 
 
 @pytest.fixture
@@ -47,19 +56,19 @@ def harsher_optics(monkeypatch):
 
 
 @pytest.mark.parametrize("by_um", [-55, -30, -4, 0, 11, 30, 55])
-def test_autofocus_finds_focus_from_either_side(by_um):
+def test_a_search_finds_focus_from_either_side(by_um):
     scope = out_of_focus(by_um, rig=FLEXURE)
-    assert autofocus(scope.for_scan(), 1.0, 60.0) == scope.stage.position().z_um
+    mover, found = search(scope)
+    mover.shoot_at(found.valley.z_um)
     assert abs(scope.defocus_um()) < 0.2
 
 
 @pytest.mark.parametrize("by_um", [3, 14, 17, 20])
 @pytest.mark.parametrize("fault", [Fault.NO_SLIDE, Fault.STALLED_FOCUS])
-def test_autofocus_goes_back_when_there_is_no_peak(fault, by_um):
+def test_a_search_finds_nothing_when_there_is_no_peak(fault, by_um):
     scope = out_of_focus(by_um)
     scope.faults.add(fault)
-    assert autofocus(scope.for_scan(), 1.0, 60.0) is None
-    assert scope.stage.position() == (0, 0, 0)
+    assert search(scope)[1] is None
 
 
 def test_b11_b12_focus_is_predicted_over_a_dome_and_checked_in_every_field():

@@ -2,12 +2,12 @@ import dataclasses
 
 import numpy as np
 
+from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Position
 from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.loop import scan_slide
 from leukoscope.scan.microscope import NO_BACKLASH
 from leukoscope.scan.report import Observer
-from leukoscope.scan.settings import ScanSettings
 from leukoscope.simulator.truth import score
 from virtual import find_nuclei, small_scope
 

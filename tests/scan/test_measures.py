@@ -3,17 +3,21 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from leukoscope.config.scan import ScanSettings
 from leukoscope.images import images_in, read_image
-from leukoscope.scan.settings import ScanSettings
 from leukoscope.simulator import optics
 from leukoscope.simulator.scene import View, paint
 from leukoscope.simulator.smear import Smear
-from leukoscope.vision.coverage import red_cell_coverage
+from leukoscope.vision.coverage import covered_share, thumbnail
 from leukoscope.vision.registration import shift_px
 from leukoscope.vision.sharpness import sharpness, softness
 
 UM_PER_PX = 0.35
 CHULA_UM_PER_PX = 0.19
+
+
+def red_cell_coverage(image, um_per_px):
+    return covered_share(thumbnail(image, um_per_px))
 
 
 def frame(centre_um=(0, 0), thickness=0.8, defocus_um=0.0, seed=0):

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Limits, Position
 from leukoscope.scan.motion import approach
 from leukoscope.scan.seek import seek_monolayer
-from leukoscope.scan.settings import ScanSettings
 from leukoscope.scan.surface import FocusSurface
 from leukoscope.scan.track import Battlement
 from leukoscope.simulator.carriage import Carriage

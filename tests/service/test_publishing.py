@@ -3,10 +3,10 @@ import json
 import pytest
 
 from brokers import Mosquitto
+from leukoscope.config.broker import BrokerError, parse_broker
 from leukoscope.errors import InputError
 from leukoscope.results.cell import Cell
 from leukoscope.results.document import result_document, utc_now
-from leukoscope.service.broker import BrokerError, parse_broker
 from leukoscope.service.embedded_broker import embedded_broker
 from leukoscope.service.publisher import Publisher
 from leukoscope.service.subscriber import ResultSubscriber, Subscriber

@@ -12,9 +12,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 import needs
 from brokers import Mosquitto
 from devices import DEVICE, REPOSITORY, Client, device, rig_file
+from leukoscope.config.broker import Broker, BrokerError, read_password
 from leukoscope.config.file import load_config
 from leukoscope.errors import ConfigError
-from leukoscope.service.broker import Broker, BrokerError, read_password
 from leukoscope.service.connection import Connection
 from leukoscope.service.envelope import public_key_text
 from leukoscope.service.subscriber import Subscriber

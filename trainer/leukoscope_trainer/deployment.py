@@ -11,13 +11,13 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from leukoscope.config.broker import Broker, BrokerError, checked_device_id
 from leukoscope.errors import InputError
 from leukoscope.service.board import printable
-from leukoscope.service.broker import Broker, BrokerError
 from leukoscope.service.connection import Connection
 from leukoscope.service.envelope import seal
 from leukoscope.service.subscriber import Subscriber, json_object
-from leukoscope.service.topics import checked_device_id, split_topic, topic
+from leukoscope.service.topics import split_topic, topic
 
 _ROLL_CALL_S = 5.0
 

@@ -8,8 +8,7 @@ from statistics import fmean, stdev, variance
 
 from leukoscope.agreement.distributions import fisher_p, student_t95
 from leukoscope.agreement.manual import Counts
-from leukoscope.classes import WHITE_CELLS
-from leukoscope.review.labels import REACTIVE_LYMPHOCYTE
+from leukoscope.classes import REACTIVE_LYMPHOCYTE, WHITE_CELLS
 
 Samples = Mapping[str, Sequence[Counts]]
 

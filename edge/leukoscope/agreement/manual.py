@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
-from leukoscope.classes import class_name, is_white_cell
+from leukoscope.classes import REACTIVE_LYMPHOCYTE, class_name, is_white_cell
 from leukoscope.errors import InputError
-from leukoscope.review.labels import KEYS, REACTIVE_LYMPHOCYTE
+from leukoscope.review.labels import KEYS
 from leukoscope.spreadsheet import Row, read_table
 
 Counts = Counter[str]

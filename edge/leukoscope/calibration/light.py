@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from leukoscope.calibration.record import CalibrationError
 from leukoscope.hardware.protocols import AdjustableCamera, Camera, Exposure
+from leukoscope.instrument.calibration import CalibrationError
 from leukoscope.vision.flatfield import GRID, coarse, well_lit
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.patch import background_colour

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from leukoscope.calibration.fading import Overlap
-from leukoscope.calibration.record import CalibrationError
 from leukoscope.hardware.protocols import Position
+from leukoscope.instrument.calibration import CalibrationError
 from leukoscope.scan.microscope import Microscope
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.registration import shift_px

@@ -9,10 +9,10 @@ import numpy as np
 from leukoscope.calibration.fading import Overlap, measure_saturation
 from leukoscope.calibration.light import choose_exposure, measure_glass
 from leukoscope.calibration.motion import StageProbe
-from leukoscope.calibration.record import Calibration, CalibrationError, rig_settings
 from leukoscope.config.rig import Config
-from leukoscope.hardware.instrument import Instrument
 from leukoscope.hardware.protocols import Position
+from leukoscope.instrument.assembly import Instrument
+from leukoscope.instrument.calibration import Calibration, CalibrationError, rig_settings
 from leukoscope.scan.microscope import Geometry, Microscope
 from leukoscope.vision.flatfield import FlatField, usable_share
 from leukoscope.vision.image import Image

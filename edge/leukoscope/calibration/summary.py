@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from leukoscope.calibration.record import Calibration
+from leukoscope.instrument.calibration import Calibration
 from leukoscope.scan.microscope import Geometry
 
 

@@ -6,8 +6,8 @@ import getpass
 import sys
 from pathlib import Path
 
+from leukoscope.config.broker import Broker, parse_broker, read_password
 from leukoscope.errors import InputError
-from leukoscope.service.broker import Broker, parse_broker, read_password
 
 
 def add_broker(parser: argparse.ArgumentParser, *, required: bool) -> None:

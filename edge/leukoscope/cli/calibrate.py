@@ -10,7 +10,7 @@ from leukoscope.cli.loading import ask, interrupted_by_sigterm, prompt_focus, pr
 from leukoscope.cli.options import add_json
 
 if TYPE_CHECKING:
-    from leukoscope.hardware.instrument import Instrument
+    from leukoscope.instrument.assembly import Instrument
 
 
 class _TerminalOperator:
@@ -65,11 +65,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Measure the microscope, and store the result only if all of it is sound."""
     from leukoscope.calibration.procedure import calibrate
-    from leukoscope.calibration.record import save_calibration
     from leukoscope.calibration.summary import summarise, summary_text
     from leukoscope.config.file import load_config
     from leukoscope.doctor.access import check_state_dir
-    from leukoscope.hardware.instrument import Instrument
+    from leukoscope.instrument.assembly import Instrument
+    from leukoscope.instrument.calibration import save_calibration
 
     config = load_config(args.config)
     check_state_dir(config.state_dir)

@@ -14,10 +14,10 @@ from leukoscope.cli.report_option import add_report
 from leukoscope.cli.scan import add_target, exit_status
 
 if TYPE_CHECKING:
+    from leukoscope.config.broker import Broker
     from leukoscope.model.classifier import Model
     from leukoscope.results.document import Document
     from leukoscope.scan.report import Observer
-    from leukoscope.service.broker import Broker
     from leukoscope.service.publisher import Publisher
     from leukoscope.simulator.virtual import VirtualMicroscope
 
@@ -119,11 +119,11 @@ def _scan(
     args: argparse.Namespace,
 ) -> "Document":
     from leukoscope.cli.scan_progress import progress_bar
+    from leukoscope.config.scan import ScanSettings
     from leukoscope.results.document import new_result_id
     from leukoscope.scan.cancel import Cancel
     from leukoscope.scan.loop import finder_for, scan_slide
     from leukoscope.scan.report import Observer, Observers, Progress
-    from leukoscope.scan.settings import ScanSettings
     from leukoscope.simulator.truth import score
 
     result_id, cancel, settings = new_result_id(), Cancel(), ScanSettings(target_cells=args.target)

@@ -11,8 +11,8 @@ from leukoscope.cli.dispatch import complain
 from leukoscope.errors import InputError, LimitError
 
 if TYPE_CHECKING:
-    from leukoscope.hardware.instrument import Instrument
     from leukoscope.hardware.loading import SlideLoader
+    from leukoscope.instrument.assembly import Instrument
 
 _HELP = """Bring the monolayer into view, and focus until the sharpness peaks.
   z 10, z -10   move 10 µm towards the slide, or away from it (x and y likewise)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from leukoscope.cli import options
 from leukoscope.cli.dispatch import complain
 from leukoscope.cli.report_option import add_report
+from leukoscope.config.scan import MAX_TARGET_CELLS
 from leukoscope.errors import HardwareError, InputError
-from leukoscope.scan.settings import MAX_TARGET_CELLS
 
 if TYPE_CHECKING:
-    from leukoscope.hardware.instrument import Instrument
+    from leukoscope.instrument.assembly import Instrument
     from leukoscope.model.classifier import Model
     from leukoscope.results.document import Document
     from leukoscope.results.request import ScanRequest
@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
 
     from leukoscope.cli.loading import prompt_loading
     from leukoscope.config.file import load_config
-    from leukoscope.hardware.instrument import open_instrument
+    from leukoscope.instrument.assembly import open_instrument
     from leukoscope.reports.formats import write_report
     from leukoscope.reports.gallery import Gallery
     from leukoscope.results.request import ScanRequest, first_problem
@@ -98,8 +98,8 @@ def _scan(
     observers: "list[Observer]",
 ) -> "Document":
     from leukoscope.cli.scan_progress import progress_bar
+    from leukoscope.instrument.scanning import scan_instrument
     from leukoscope.scan.cancel import Cancel
-    from leukoscope.scan.device import scan_instrument
     from leukoscope.scan.report import Observers
     from leukoscope.service.recording import Recorder
 

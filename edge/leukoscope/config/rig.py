@@ -8,12 +8,12 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from leukoscope.config.cameras import CameraSettings, LightSettings, Optics, PlainLightSettings
+from leukoscope.config.report import ReportSection
+from leukoscope.config.scan import ScanSettings
 from leukoscope.config.section import ConfigPath, Section, refuse_unknown_keys
+from leukoscope.config.service import DeploySection, MqttSection, ServiceSection, StoreSection
 from leukoscope.config.stages import LimitSettings, LoadingSettings, StageSettings
-from leukoscope.reports.settings import ReportSection
-from leukoscope.scan.settings import ScanSettings
-from leukoscope.service.settings import DeploySection, MqttSection, ServiceSection, StoreSection
-from leukoscope.service.web.settings import WebSection
+from leukoscope.config.web import WebSection
 
 CONFIG_VERSION = 1
 

@@ -4,17 +4,17 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 
 from leukoscope.calibration.light import DARKEST_LEVEL
-from leukoscope.calibration.record import Calibration, needed_calibration
 from leukoscope.calibration.summary import summarise
+from leukoscope.config.broker import BrokerError
 from leukoscope.config.rig import Config
+from leukoscope.config.service import MqttSection
 from leukoscope.errors import HardwareError, ModelError
-from leukoscope.hardware.parts import Parts
 from leukoscope.hardware.protocols import Exposure
+from leukoscope.instrument.calibration import Calibration, needed_calibration
+from leukoscope.instrument.parts import Parts
 from leukoscope.model.classifier import Model, load_model
-from leukoscope.service.broker import BrokerError
 from leukoscope.service.connection import Connection
 from leukoscope.service.models import InstalledModels
-from leukoscope.service.settings import MqttSection
 from leukoscope.vision.patch import background_colour
 
 

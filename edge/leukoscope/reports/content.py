@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from leukoscope.classes import UNIDENTIFIED
-from leukoscope.reports.settings import Range, ReportSection
+from leukoscope.config.report import Range, ReportSection
 from leukoscope.results.document import Document
 from leukoscope.results.interval import interval95_percent
 from leukoscope.review.labels import title

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from leukoscope.config.report import ReportSection
 from leukoscope.reports.content import Measure, cautions, is_signed, lines_of
-from leukoscope.reports.settings import ReportSection
 from leukoscope.results.document import Document
 from leukoscope.results.flags import MEANINGS
 from leukoscope.results.text import NOTICE

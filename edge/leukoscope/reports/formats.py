@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from leukoscope.config.report import DEFAULT_SETTINGS, ReportSection
 from leukoscope.reports import report_ending
 from leukoscope.reports.fhir import diagnostic_report
 from leukoscope.reports.page import report_page
-from leukoscope.reports.settings import DEFAULT_SETTINGS, ReportSection
 from leukoscope.reports.table import report_table
 from leukoscope.results.cell import Cell
 from leukoscope.results.document import Document

@@ -1,16 +1,12 @@
 """The cells that a report shows."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from itertools import zip_longest
-from typing import TypeVar
+from collections.abc import Iterable
 
 from leukoscope.classes import NOT_COUNTED
 from leukoscope.results.cell import Cell
 from leukoscope.review.labels import urgency
+from leukoscope.review.teaching import dealt
 from leukoscope.scan.report import Observer
-
-Item = TypeVar("Item")
 
 _ROOM_ON_THE_PAGE = 48
 
@@ -23,14 +19,6 @@ class Gallery(Observer):
 
     def on_cell(self, cell: Cell, place_um: tuple[float, float]) -> None:
         self.cells = shown_cells([*self.cells, cell])
-
-
-def dealt(items: Iterable[Item], kind: Callable[[Item], Hashable]) -> list[Item]:
-    """The first of each kind, then the second of each, and so on."""
-    piles = defaultdict(list)
-    for item in items:
-        piles[kind(item)].append(item)
-    return [item for turn in zip_longest(*piles.values()) for item in turn if item is not None]
 
 
 def shown_cells(cells: Iterable[Cell]) -> list[Cell]:

@@ -7,9 +7,9 @@ import cv2
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from leukoscope import __version__
+from leukoscope.config.report import ReportSection
 from leukoscope.reports.content import cautions, is_signed, lines_of
 from leukoscope.reports.gallery import shown_cells
-from leukoscope.reports.settings import ReportSection
 from leukoscope.results.cell import Cell
 from leukoscope.results.document import Document
 from leukoscope.results.flags import MEANINGS

@@ -3,8 +3,8 @@
 import csv
 import io
 
+from leukoscope.config.report import ReportSection
 from leukoscope.reports.content import Line, Measure, cautions, lines_of
-from leukoscope.reports.settings import ReportSection
 from leukoscope.results.document import Document
 from leukoscope.results.text import NOTICE
 

@@ -14,7 +14,7 @@ _SMUDGE_SHARE = 0.10
 _UNREADABLE_SHARE = 0.25
 
 MEANINGS = {
-    "short_count": "fewer white cells were counted than were wanted",
+    "short_count": "fewer white cells were counted than the routine 100, or than the scan's target",
     "blasts": "at least one cell looks like a blast",
     "immature_granulocytes": "over 2% of the white cells look immature",
     "plasma_cells": "at least one plasma cell was seen",

@@ -7,11 +7,10 @@ import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from leukoscope.classes import UNIDENTIFIED
+from leukoscope.classes import OTHER, UNIDENTIFIED
 from leukoscope.errors import InputError
 from leukoscope.results.store import Store
 from leukoscope.review import EXPORT_LIMIT
-from leukoscope.review.labels import OTHER
 from leukoscope.vision.patch import PATCH_UM_PER_PX
 
 

@@ -3,13 +3,10 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from leukoscope.classes import ARTEFACT, UNIDENTIFIED
+from leukoscope.classes import ARTEFACT, OTHER, REACTIVE_LYMPHOCYTE, UNIDENTIFIED
 
 if TYPE_CHECKING:
     from leukoscope.results.cell import Cell
-
-OTHER = "other"
-REACTIVE_LYMPHOCYTE = "reactive_lymphocyte"
 
 KEYS = {
     "neutrophil": "n",

@@ -2,12 +2,9 @@
 
 import math
 
-from leukoscope.errors import ConfigError
-from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.focus_search import Valley, search_focus
-from leukoscope.scan.microscope import Microscope
 from leukoscope.scan.motion import Mover
-from leukoscope.scan.shutter import Shot, Shutter
+from leukoscope.scan.shutter import Shot
 from leukoscope.scan.surface import FocusSurface
 from leukoscope.vision.sharpness import has_edges
 
@@ -96,14 +93,3 @@ class FocusKeeper:
     def _note(self, z_um: float, either_side_um: float = 0.0) -> None:
         x_um, y_um, _ = self._mover.target
         self._surface.add(x_um, y_um, z_um, math.hypot(either_side_um, _MEASURING_ERROR * self._depth_um))
-
-
-def autofocus(microscope: Microscope, depth_of_field_um: float, range_um: float) -> float | None:
-    """Bring the present field into focus and return Z. With nothing to focus on, go back and return None."""
-    if microscope.stage is None or microscope.limits is None:
-        raise ConfigError("a manual stage cannot focus by itself")
-    mover = Mover(Shutter(microscope, Cancel(), lambda _: None), microscope.stage, microscope.limits)
-    first = mover.shoot_at(mover.target.z_um)
-    found = search_focus(mover, first, depth_of_field_um, range_um)
-    mover.shoot_at(found.valley.z_um if found else first.z_um)
-    return found.valley.z_um if found else None

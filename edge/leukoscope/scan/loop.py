@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from leukoscope import analysis
+from leukoscope.config.scan import ScanSettings
 from leukoscope.errors import ConfigError, HardwareError, LeukoscopeError, LimitError, MoveCancelledError
 from leukoscope.hardware.protocols import Stage
 from leukoscope.model.classifier import Model
@@ -12,7 +13,6 @@ from leukoscope.scan.microscope import CellFinder, Microscope
 from leukoscope.scan.motion import Mover
 from leukoscope.scan.motorised import MotorisedScan
 from leukoscope.scan.report import Cause, Observer, ScanEndedError, ScanResult
-from leukoscope.scan.settings import ScanSettings
 from leukoscope.scan.shutter import Shot, Shutter
 from leukoscope.scan.tally import Tally
 

@@ -5,11 +5,11 @@ import math
 
 import numpy as np
 
+from leukoscope.config.scan import ScanSettings
 from leukoscope.results.cell import Cell
 from leukoscope.scan.microscope import CellFinder
 from leukoscope.scan.mosaic import Placement
 from leukoscope.scan.report import ScanEndedError
-from leukoscope.scan.settings import ScanSettings
 from leukoscope.scan.shutter import Shot, Shutter
 from leukoscope.scan.tally import Tally
 from leukoscope.vision.image import Floats, Image

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Position
 from leukoscope.scan.focus import FocusKeeper
 from leukoscope.scan.microscope import Geometry
@@ -13,7 +14,6 @@ from leukoscope.scan.mosaic import Mosaic, Placement
 from leukoscope.scan.motion import Mover
 from leukoscope.scan.report import ScanEndedError
 from leukoscope.scan.seek import BARE_COVERAGE, seek_monolayer
-from leukoscope.scan.settings import ScanSettings
 from leukoscope.scan.shutter import Shot
 from leukoscope.scan.tally import Tally
 from leukoscope.scan.track import Battlement

@@ -4,8 +4,8 @@ from collections.abc import Callable, Generator
 
 import numpy as np
 
+from leukoscope.config.scan import ScanSettings
 from leukoscope.scan.report import ScanEndedError
-from leukoscope.scan.settings import ScanSettings
 from leukoscope.vision.image import Floats
 
 BARE_COVERAGE = 0.02

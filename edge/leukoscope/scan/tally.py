@@ -5,13 +5,13 @@ import math
 from collections.abc import Callable
 
 from leukoscope.classes import is_white_cell
+from leukoscope.config.scan import ScanSettings
 from leukoscope.results.cell import Cell
 from leukoscope.results.document import utc_now
 from leukoscope.scan.ledger import Ledger, offsets_um
 from leukoscope.scan.microscope import CellFinder, Microscope
 from leukoscope.scan.mosaic import Placement
 from leukoscope.scan.report import Cause, FieldReport, Observer, Phase, Progress, ScanEndedError, ScanResult
-from leukoscope.scan.settings import ScanSettings
 from leukoscope.scan.shutter import Shot
 from leukoscope.vision.image import Floats
 

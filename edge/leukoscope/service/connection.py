@@ -14,7 +14,7 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from leukoscope.service.broker import Broker, BrokerError
+from leukoscope.config.broker import Broker, BrokerError
 
 log = logging.getLogger(__name__)
 

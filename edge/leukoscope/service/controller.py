@@ -12,10 +12,10 @@ from typing import Literal, Self
 
 from leukoscope.config.rig import Config
 from leukoscope.errors import HardwareError, LeukoscopeError, ModelError
-from leukoscope.hardware.instrument import Instrument, View, open_instrument
 from leukoscope.hardware.loading import LoadingState, SlideLoader
 from leukoscope.hardware.protocols import Position
 from leukoscope.hardware.safe_stage import NotReadyError
+from leukoscope.instrument.assembly import Instrument, View, open_instrument
 from leukoscope.results.request import ScanRequest
 from leukoscope.results.store import Store
 from leukoscope.scan.report import Progress

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from amqtt.broker import Broker as Amqtt
 
-from leukoscope.service.broker import Broker
+from leukoscope.config.broker import Broker
 
 _LOOPBACK = "127.0.0.1"
 

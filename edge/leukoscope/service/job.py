@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import Literal
 
 from leukoscope.errors import MoveCancelledError
-from leukoscope.hardware.instrument import Instrument
+from leukoscope.instrument.assembly import Instrument
 from leukoscope.scan.cancel import Cancel
 
 Activity = Literal["moving", "scanning"]

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from leukoscope.errors import HardwareError, LeukoscopeError, LimitError, MoveCancelledError
-from leukoscope.hardware.instrument import Instrument
 from leukoscope.hardware.safe_stage import NotReadyError
+from leukoscope.instrument.assembly import Instrument
 
 log = logging.getLogger(__name__)
 

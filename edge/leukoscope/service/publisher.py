@@ -5,11 +5,11 @@ import threading
 import time
 from typing import Any, Self
 
+from leukoscope.config.broker import Broker, checked_device_id
 from leukoscope.results.document import Document, without_cells
 from leukoscope.scan.report import Progress
-from leukoscope.service.broker import Broker
 from leukoscope.service.connection import Connection
-from leukoscope.service.topics import checked_device_id, topic
+from leukoscope.service.topics import topic
 
 ONLINE = "online"
 OFFLINE = "offline"

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 
 from leukoscope.config.rig import Config
-from leukoscope.hardware.instrument import Instrument, open_instrument
+from leukoscope.config.service import MqttSection
+from leukoscope.instrument.assembly import Instrument, open_instrument
 from leukoscope.service import systemd
 from leukoscope.service.button import start_button
 from leukoscope.service.connection import Connection
@@ -19,7 +20,6 @@ from leukoscope.service.publisher import Publisher
 from leukoscope.service.recording import open_store
 from leukoscope.service.remote import Remote
 from leukoscope.service.sender import Sender
-from leukoscope.service.settings import MqttSection
 from leukoscope.service.updates import Updates
 from leukoscope.service.web.server import serve_page
 

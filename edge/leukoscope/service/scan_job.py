@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable
 
 from leukoscope.errors import HardwareError, MoveCancelledError
-from leukoscope.hardware.instrument import Instrument, View
+from leukoscope.instrument.assembly import Instrument, View
+from leukoscope.instrument.scanning import scan_instrument
 from leukoscope.model.classifier import Model
 from leukoscope.results.database import StoreError
 from leukoscope.results.document import Document
 from leukoscope.results.request import ScanRequest
 from leukoscope.results.store import Store
-from leukoscope.scan.device import scan_instrument
 from leukoscope.scan.report import FieldReport, Observer, Observers, Progress, ScanResult
 from leukoscope.service.job import Job
 from leukoscope.service.recording import Recorder

@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from typing import Any, Self
 
+from leukoscope.config.broker import Broker, BrokerError
 from leukoscope.results.document import Document
-from leukoscope.service.broker import Broker, BrokerError
 from leukoscope.service.connection import PATIENCE_S, Connection, Message
 from leukoscope.service.topics import topic
 

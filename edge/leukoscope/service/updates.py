@@ -5,8 +5,8 @@ import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from leukoscope.config.broker import Broker
 from leukoscope.errors import LeukoscopeError, ModelError
-from leukoscope.service.broker import Broker
 from leukoscope.service.commands import claimed_id
 from leukoscope.service.connection import Connection, Message
 from leukoscope.service.envelope import MAX_HEADER_BYTES, unseal

@@ -34,12 +34,7 @@ def _glass(image: Floats) -> Floats:
 
 
 def covered_share(passed: Floats) -> float:
-    """The red-cell coverage of a `thumbnail`."""
+    """The red-cell coverage of a sharp frame's `thumbnail`: 0 for bare glass, about 0.25 to 0.6 in a monolayer."""
     # Halfway between glass and a red cell, kept where neither noise nor stacked cells can drag it.
     threshold = np.clip((1 + np.percentile(passed[::3, ::3], 10)) / 2, 0.84, 0.92)
     return float((passed < threshold).mean())
-
-
-def red_cell_coverage(frame: Image, um_per_px: float) -> float:
-    """From 0 for bare glass to 1. A monolayer has about 0.25 to 0.6. The frame should be near focus."""
-    return covered_share(thumbnail(frame, um_per_px))

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from flask import Request, Response, abort
 
-from leukoscope.service.broker import is_loopback
-from leukoscope.service.web.settings import WebSection
+from leukoscope.config.broker import is_loopback
+from leukoscope.config.web import WebSection
 
 OWN_HEADER = "X-Leukoscope"
 

@@ -5,9 +5,9 @@ from typing import Any
 import cv2
 from flask import Blueprint, Response, abort, render_template
 
+from leukoscope.config.scan import MAX_TARGET_CELLS
 from leukoscope.results.request import ScanRequest
 from leukoscope.review.history import Search, find_scans
-from leukoscope.scan.settings import MAX_TARGET_CELLS
 from leukoscope.service.web.context import Body, body, controller
 from leukoscope.service.web.upload import MAX_UPLOAD_BYTES, MAX_UPLOAD_FILES
 from leukoscope.vision.patch import resize

@@ -5,8 +5,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
+from leukoscope.config.broker import is_loopback
 from leukoscope.config.section import ConfigPath, Section
-from leukoscope.service.broker import is_loopback
 
 _HostName = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[A-Za-z0-9.-]{1,253}$")]
 

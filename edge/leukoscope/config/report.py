@@ -4,13 +4,14 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator, model_validator
 
-from leukoscope.classes import NOT_COUNTED, UNIDENTIFIED
+from leukoscope.classes import PER_100_WHITE_CELLS, REVIEWERS_CLASSES, UNIDENTIFIED, WHITE_CELLS
 from leukoscope.config.section import Section, refuse_unknown_keys
-from leukoscope.review.labels import KEYS
 
 Range = tuple[float, float]
 _Line = Annotated[str, Field(min_length=1, max_length=60)]
-_RANGED = [label for label in KEYS if label not in (*NOT_COUNTED, UNIDENTIFIED)]
+_RANGED = [
+    label for label in (*WHITE_CELLS, *REVIEWERS_CLASSES, *PER_100_WHITE_CELLS) if label != UNIDENTIFIED
+]
 
 
 class ReportSection(Section):

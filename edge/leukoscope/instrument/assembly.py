@@ -4,12 +4,12 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import NamedTuple, Self
 
-from leukoscope.calibration.record import Calibration, needed_calibration
 from leukoscope.config.rig import Config
 from leukoscope.config.stages import MotorisedSettings
 from leukoscope.errors import HardwareError, MoveCancelledError
-from leukoscope.hardware.parts import Parts
 from leukoscope.hardware.protocols import Exposure, Position
+from leukoscope.instrument.calibration import Calibration, needed_calibration
+from leukoscope.instrument.parts import Parts
 from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.microscope import Geometry, Microscope, unchanged
 from leukoscope.vision.image import Image

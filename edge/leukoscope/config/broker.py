@@ -1,6 +1,7 @@
-"""How to reach an MQTT broker."""
+"""How to reach an MQTT broker, and what a device may be called there."""
 
 import ipaddress
+import re
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -74,3 +75,10 @@ def read_password(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig").splitlines()[0]
     except (UnicodeDecodeError, IndexError):
         raise ConfigError(f"{path}: a password file must hold one line of UTF-8 text") from None
+
+
+def checked_device_id(device: str) -> str:
+    """Refuse an id that would change the meaning of a topic."""
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", device):
+        raise InputError(f"device id {device!r} must be 1 to 64 letters, digits, '-' or '_'")
+    return device

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from leukoscope.hardware.instrument import Instrument
+from leukoscope.instrument.assembly import Instrument
 from leukoscope.model.classifier import Model
 from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.loop import finder_for, scan_slide

@@ -7,17 +7,17 @@ from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from leukoscope.config.section import ConfigPath, Section
-from leukoscope.errors import ConfigError
-from leukoscope.service.broker import (
+from leukoscope.config.broker import (
     Broker,
     MqttVersion,
+    checked_device_id,
     default_port,
     is_loopback,
     parse_broker,
     read_password,
 )
-from leukoscope.service.topics import checked_device_id
+from leukoscope.config.section import ConfigPath, Section
+from leukoscope.errors import ConfigError
 
 PASSWORD_CREDENTIAL = "mqtt-password"
 _ED25519_KEY_BYTES = 32

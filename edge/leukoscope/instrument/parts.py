@@ -42,7 +42,7 @@ class Parts:
         self._opened = ExitStack()
         self.simulation: VirtualMicroscope | None = None
         if config.stage.driver == "simulated":
-            from leukoscope.hardware.simulated import open_simulation
+            from leukoscope.instrument.simulated import open_simulation
 
             self.simulation = open_simulation(config.simulator)
         self.clock: Clock = self.simulation.clock if self.simulation else SystemClock()
@@ -63,7 +63,7 @@ class Parts:
         """The stage, behind its limits; None for a manual one."""
         config = self._config
         if self.simulation:
-            from leukoscope.hardware.simulated import simulated_loader
+            from leukoscope.instrument.simulated import simulated_loader
 
             return simulated_loader(self.simulation, config)
         if not self._motors or not config.limits:

@@ -1,0 +1,1 @@
+"""One microscope, put together from its rig file, its drivers and its calibration."""
