@@ -91,7 +91,7 @@ def save_cells(folder, count):
     """Pictures of 360 px, like an analyser's. Each drawn cell comes back in other turns and stains."""
     rng, drawn = np.random.default_rng(SEED), list(drawn_patches(min(60, count // 10 + 1), SEED))
     for index in range(count):
-        label, patch = drawn[(index * 7919) % len(drawn)]
+        label, patch = drawn[index * len(drawn) // count]
         turn = cv2.getRotationMatrix2D((90, 90), rng.uniform(0, 360), 2) + np.array([[0, 0, 90], [0, 0, 90]])
         stained = cv2.LUT(patch, (255 * np.linspace(0, 1, 256) ** rng.uniform(0.85, 1.15)).astype(np.uint8))
         (folder / label).mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ from leukoscope.vision.locate import Location, locate_cells
 from leukoscope.vision.patch import cut_patch
 from leukoscope.vision.scale import single_cell_um_per_px
 
-_NARROWEST_MONOCYTE_UM = 11.0
+_NARROWEST_UM = {"monocyte": 11.0, "blast": 10.0}
 
 
 def find_cells(image: Image, um_per_px: float, model: Model, field: str | int) -> list[Cell]:
@@ -36,10 +36,8 @@ def find_cells(image: Image, um_per_px: float, model: Model, field: str | int) -
 
 
 def _other_half(cell: Cell, above: Sequence[Cell], um_per_px: float) -> Cell | None:
-    """A pinched nucleus has the outline of two touching lymphocytes. But two monocytes cannot lie so close."""
-    if cell.best_label != "monocyte":
-        return None
-    reach_px = _NARROWEST_MONOCYTE_UM / um_per_px
+    """A pinched nucleus has the outline of two touching lymphocytes. But two large cells cannot lie so close."""
+    reach_px = _NARROWEST_UM.get(cell.best_label, 0) / um_per_px
     near = (
         other
         for other in takewhile(lambda other: cell.y_px - other.y_px < 2 * reach_px, reversed(above))
