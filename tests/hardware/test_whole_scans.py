@@ -1,10 +1,12 @@
 """Scans from a rig file to a result, with each driver's commands or pulses moving the virtual slide."""
 
 import itertools
+import json
 
 import pytest
 
 from emulators.rig import MOTORISED
+from leukoscope.cli.main import main
 from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Position
 from leukoscope.scan.cancel import Cancel
@@ -86,3 +88,11 @@ def test_a_cancelled_scan_leaves_the_instrument_fit_for_the_next(emulate):
     first = scan(instrument, 100, AtField(2, cancel.request), cancel)
     instrument.rest()
     assert (first.cause, scan(instrument, 3).status) == ("cancelled", "complete")
+
+
+def test_the_scan_command_works_a_manual_rig(emulate, capsys):
+    rig = emulate("manual", "usb", start_defocus_um=0, size_px=(800, 600))
+    rig.open().close()
+    assert main(["scan", "--config", str(rig.path), "--target", "1", "--loaded", "--json"]) == 0
+    document = json.loads(capsys.readouterr().out)
+    assert (document["status"], document["total"]) == ("complete", 1)
