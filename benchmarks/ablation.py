@@ -6,22 +6,19 @@ Each SVM is fitted without the held-out cells, which the network never saw eithe
 from dataclasses import replace
 
 import numpy as np
-from public_data import bccd_types, data_folder
+from public_data import bccd_cells, data_folder
 from shifts import PI_UM_PER_PX, STAINS, pi_camera
 
 from leukoscope.analysis import single_cell_patch
 from leukoscope.images import read_image
 from leukoscope.model.classifier import load_model
 from leukoscope.model.features import EMBEDDING
-from leukoscope.vision.patch import cut_patch
 from leukoscope_trainer.cells import Cells, held_out, load_cells
 from leukoscope_trainer.dataset import list_samples
 from leukoscope_trainer.measure import measure_cells
 from leukoscope_trainer.recipes import COLOUR_SHAPE, RECIPES
 from leukoscope_trainer.space import fit_space
 from leukoscope_trainer.svm import fit_svm
-
-BCCD_UM_PER_PX = 0.074
 
 
 def training_and_trials(data):
@@ -37,16 +34,6 @@ def training_and_trials(data):
         for index in np.flatnonzero(held & from_pbc)
     ]
     stains = list(STAINS.values())
-    bccd = [
-        (
-            cut_patch(
-                read_image(data / "fields/bccd/images" / name), *np.add(box[:2], box[2:]) / 2, BCCD_UM_PER_PX
-            ),
-            label,
-        )
-        for name, label, box, tuning in bccd_types(data)
-        if tuning and label != "eosinophil"
-    ]
     return cells.where(~held), {
         "PBC": (pbc.patches, pbc.labels),
         "JHU": (jhu.patches, jhu.labels),
@@ -55,7 +42,7 @@ def training_and_trials(data):
             [stains[i % len(stains)](patch) for i, patch in enumerate(pbc.patches)],
             pbc.labels,
         ),
-        "BCCD, tuning half": tuple(zip(*bccd, strict=True)),
+        "BCCD, tuning half": bccd_cells(data, tuning=True),
     }
 
 

@@ -6,7 +6,14 @@ import sys
 from collections import Counter
 
 import numpy as np
-from public_data import bccd_answers, bccd_fields, data_folder, recall_and_precision, smartphone_fields
+from public_data import (
+    bccd_answers,
+    bccd_cells,
+    bccd_fields,
+    data_folder,
+    recall_and_precision,
+    smartphone_fields,
+)
 from shifts import PI_UM_PER_PX, STAINS, pi_camera
 
 from leukoscope.analysis import classify_cell
@@ -73,6 +80,8 @@ def fields():
         ):
             recall, precision = recall_and_precision(chosen, document["cells"])
             row(f"{name}, {half}: cells found, precision", f"{recall:.1%}, {precision:.1%}")
+        white = [cell for cell in document["cells"] if is_white_cell(cell["label"])]
+        row(f"{name}, smudges left out", "{:.1%}, {:.1%}".format(*recall_and_precision(truth, white)))
         row(f"{name}: scale found, flags", f"{document['um_per_px']:.3f} µm/px, {document['flags']}")
         if name == "bccd":
             answers = bccd_answers(DATA, document["cells"])
@@ -88,6 +97,21 @@ def accuracy(model, cells):
     return np.mean([call.best_label for call in calls] == cells.labels)
 
 
+def ten_a_class(pool):
+    return pool.where(
+        np.array([(pool.labels[:i] == label).sum() < 10 for i, label in enumerate(pool.labels)])
+    )
+
+
+def adapted_row(name, model, site, unseen, plain):
+    adapted = Model(compare(model, site).file, "adapted")
+    row(
+        f"`adapt`, 10 cells a class, {name}",
+        f"errors {1 - accuracy(model, unseen):.1%} → {1 - accuracy(adapted, unseen):.1%}; "
+        f"plain PBC {accuracy(adapted, plain):.1%}; colour maps {len(adapted.file.restainings)}",
+    )
+
+
 def shifted(model):
     samples = list_samples([DATA / "cells/pbc/test"])
 
@@ -100,20 +124,17 @@ def shifted(model):
     test, _ = load_cells(samples)
     train, _ = load_cells(list_samples([DATA / "cells/pbc/train"]))
     # The site's cells are ones that the network never saw.
-    pool = train.where(held_out(train))
-    site = pool.where(
-        np.array([(pool.labels[:i] == label).sum() < 10 for i, label in enumerate(pool.labels)])
-    )
+    site = ten_a_class(train.where(held_out(train)))
     for name, stain in STAINS.items():
         stained_site, stained = (
             Cells([stain(p) for p in c.patches], c.labels, c.groups) for c in (site, test)
         )
-        adapted = Model(compare(model, stained_site).file, "adapted")
-        row(
-            f"`adapt`, 10 cells a class, synthetic stain ({name})",
-            f"errors {1 - accuracy(model, stained):.1%} → {1 - accuracy(adapted, stained):.1%}; "
-            f"plain PBC {accuracy(adapted, test):.1%}",
-        )
+        adapted_row(f"synthetic stain ({name})", model, stained_site, stained, test)
+    halves = (bccd_cells(DATA, tuning) for tuning in (True, False))
+    pool, untouched = (
+        Cells(patches, labels, np.arange(len(labels)).astype(str)) for patches, labels in halves
+    )
+    adapted_row("BCCD's tuning half; scored on the other", model, ten_a_class(pool), untouched, test)
 
 
 if __name__ == "__main__":

@@ -9,22 +9,17 @@ import random
 import statistics
 
 import numpy as np
-from public_data import bccd_types, data_folder
+from public_data import bccd_cells, data_folder
 from shifts import STAINS
 
 from leukoscope.agreement.distributions import student_t95
 from leukoscope.analysis import single_cell_patch
 from leukoscope.images import images_in, read_image
-from leukoscope.model.classifier import load_model, svm_margins
-from leukoscope.model.decision import couple, decide
-from leukoscope.model.file import SVM
-from leukoscope.model.graph import Graph
+from leukoscope.model.classifier import Model, load_model
 from leukoscope.review.teaching import Candidate, most_worth_labelling
-from leukoscope.vision.patch import centre_crop, cut_patch
 from leukoscope_trainer.adapt import adapt
 from leukoscope_trainer.cells import Cells
 
-BCCD_UM_PER_PX = 0.074
 POOL_SHARE = 0.7
 MIX = {
     "neutrophil": 50,
@@ -47,13 +42,7 @@ def cells_of(labelled):
 
 def bccd(data):
     """The tuning half and the untouched half, without the doubtful eosinophils."""
-    halves = {True: [], False: []}
-    for name, label, box, tuning in bccd_types(data):
-        if label != "eosinophil":
-            middle = np.add(box[:2], box[2:]) / 2
-            patch = cut_patch(read_image(data / "fields/bccd/images" / name), *middle, BCCD_UM_PER_PX)
-            halves[tuning].append((label, patch))
-    return cells_of(halves[True]), cells_of(halves[False])
+    return [cells_of(zip(*bccd_cells(data, tuning)[::-1], strict=True)) for tuning in (True, False)]
 
 
 def restained_pbc(data, stain):
@@ -68,25 +57,19 @@ def restained_pbc(data, stain):
     ]
 
 
-def calls(file, features):
-    """From one view of each cell. Adapting leaves the features as they were."""
-    margins = svm_margins(Graph(file.graphs[SVM], "probabilities"), features, len(file.classes))
-    probabilities = couple(margins, len(file.classes), file.sharpness)
-    return [decide(row, file.classes, readable=True, from_smear=True) for row in probabilities]
+def calls(file, cells):
+    return Model(file, "trial").classify(cells.patches, from_smear=True)
 
 
 def measure(model, pool, test, count, trials):
     """Accuracy before, and after each trial of each choice."""
-    pool_features, test_features = (
-        model.features([centre_crop(patch) for patch in cells.patches]) for cells in (pool, test)
-    )
 
     def accuracy(file):
-        return 100 * float(np.mean([call.best_label for call in calls(file, test_features)] == test.labels))
+        return 100 * float(np.mean([call.best_label for call in calls(file, test)] == test.labels))
 
     candidates = [
         Candidate(index, call.best_label, call.confidence, "")
-        for index, call in enumerate(calls(model.file, pool_features))
+        for index, call in enumerate(calls(model.file, pool))
     ]
     after = {name: [] for name in CHOICES}
     for seed in range(trials):

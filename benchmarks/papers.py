@@ -10,7 +10,7 @@ import time
 import cv2
 import numpy as np
 from papers_study import FIVE
-from public_data import bccd_fields, data_folder, holds
+from public_data import BCCD_UM_PER_PX, bccd_fields, data_folder, holds
 from threadpoolctl import threadpool_limits
 
 from leukoscope.images import read_image
@@ -23,7 +23,6 @@ from leukoscope_trainer.dataset import list_samples
 from leukoscope_trainer.fit import fit_model
 from leukoscope_trainer.recipes import RECIPES
 
-BCCD_UM_PER_PX = 0.074
 _NUCLEUS_ABOVE, _CELL_ABOVE = 205, 77  # halfway between the masks' levels: 0, 155 and 255
 
 

@@ -12,9 +12,11 @@ import cv2
 import numpy as np
 
 from leukoscope.images import images_in, read_image
+from leukoscope.vision.patch import cut_patch
 
 Box = tuple[float, float, float, float]
 
+BCCD_UM_PER_PX = 0.074
 _UNBOXED_BCCD_FIELDS = (133, 135, 171, 178, 228, 327)
 
 
@@ -66,6 +68,18 @@ def bccd_types(data: Path) -> list[tuple[str, str, Box, bool]]:
             )
             for row in csv.DictReader(file)
         ]
+
+
+def bccd_cells(data: Path, tuning: bool) -> tuple[list[np.ndarray], np.ndarray]:
+    """Patches and labels of one half's typed cells, cut around their true boxes, without the doubtful eosinophils."""
+    typed = [row for row in bccd_types(data) if row[3] == tuning and row[1] != "eosinophil"]
+    patches = [
+        cut_patch(
+            read_image(data / "fields/bccd/images" / name), *np.add(box[:2], box[2:]) / 2, BCCD_UM_PER_PX
+        )
+        for name, _, box, _ in typed
+    ]
+    return patches, np.array([label for _, label, _, _ in typed])
 
 
 def smartphone_fields(data: Path) -> list[TrueField]:

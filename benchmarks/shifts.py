@@ -5,6 +5,8 @@ from functools import cache
 import cv2
 import numpy as np
 
+from leukoscope.vision.patch import white_balance
+
 SOURCE_UM_PER_PX = 0.1
 PI_UM_PER_PX = 0.21
 _WAVELENGTHS_UM = (0.46, 0.54, 0.61)
@@ -51,9 +53,20 @@ def _restain(patch: np.ndarray, mix: list[list[float]], power: float) -> np.ndar
     return np.clip(240 * np.exp(-np.maximum(density**power @ np.array(mix).T, 0)), 0, 255).astype(np.uint8)
 
 
+def _turn_hue(patch: np.ndarray, degrees: int, saturation: float, gamma: float) -> np.ndarray:
+    """Unlike `_restain`, this is no power and mix of densities, so `adapt` cannot undo it exactly."""
+    hsv = cv2.cvtColor(patch, cv2.COLOR_BGR2HSV).astype(np.float32)
+    hsv[..., 0] = (hsv[..., 0] + degrees / 2) % 180
+    hsv[..., 1] = np.clip(hsv[..., 1] * saturation, 0, 255)
+    turned = cv2.cvtColor(hsv.astype(np.uint8), cv2.COLOR_HSV2BGR)
+    return white_balance((255 * (turned / 255) ** gamma).astype(np.uint8))
+
+
 STAINS = {
     "overstained, blue": lambda patch: _restain(patch, [[1.3, 0, 0], [0, 1.3, 0.3], [0, 1.2, 1.5]], 0.7),
     "faded, brown": lambda patch: _restain(patch, [[0.2, 0.45, 0], [0, 0.45, 0], [0, 0, 0.35]], 0.8),
     "red and blue swapped": lambda patch: _restain(patch, [[0, 0, 1.2], [0, 1, 0], [0.8, 0, 0]], 1.0),
+    "hue towards red, dark": lambda patch: _turn_hue(patch, 60, 1.2, 1.6),
+    "hue towards cyan, pale": lambda patch: _turn_hue(patch, -70, 0.7, 0.7),
 }
 """Each takes a white-balanced patch to one far outside the training's augmentation."""

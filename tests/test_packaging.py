@@ -55,7 +55,7 @@ def test_an_install_counts_and_runs_the_demo_outside_the_checkout(tmp_path, sour
         return subprocess.check_output([tmp_path / "env/bin" / program, *words], cwd=tmp_path, text=True)
 
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
-    url = f"git+{ROOT.as_uri()}"
+    url = f"git+file://localhost{ROOT}"  # older pips want a host
     if source == "wheel":
         run("pip", "wheel", "--no-deps", ROOT)
         url = next(tmp_path.glob("*.whl")).as_uri()

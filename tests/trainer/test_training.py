@@ -10,7 +10,7 @@ from leukoscope.model.classifier import Model, load_model
 from leukoscope.model.decision import couple
 from leukoscope.model.recipe import Recipe
 from leukoscope_trainer import export, measure
-from leukoscope_trainer.adapt import compare
+from leukoscope_trainer.adapt import adapt, compare
 from leukoscope_trainer.cells import Cells, load_cells
 from leukoscope_trainer.cli.main import main
 from leukoscope_trainer.dataset import list_samples
@@ -137,6 +137,20 @@ def test_adapt_halves_the_errors_under_a_strange_stain(data):
     stained = [stain(patch) for patch in unseen.patches]
     assert errors(adapted, stained) <= errors(shipped, stained) / 2
     assert errors(adapted, unseen.patches) <= errors(shipped, unseen.patches) + 1
+
+
+def test_a_restaining_is_kept_only_where_it_helps_and_serves_classes_that_the_site_lacks(data):
+    cells, _ = load_cells(list_samples([data / "cells/pbc/train"])[::40])
+    stain, shipped = STAINS["overstained, blue"], load_model()
+    stained = Cells([stain(patch) for patch in cells.patches], cells.labels, cells.groups)
+    at_site = np.isin(cells.labels, ["neutrophil", "lymphocyte", "monocyte"])
+    assert adapt(shipped, cells.where(at_site)).restainings == ()
+
+    adapted = Model.from_bytes(adapt(shipped, stained.where(at_site)).to_bytes(), "new")
+    lacked = stained.where(~at_site)
+    assert len(adapted.file.restainings) == 1
+    assert np.mean([call.best_label for call in adapted.classify(lacked.patches)] == lacked.labels) >= 0.95
+    assert adapt(adapted, stained.where(at_site)).restainings == adapted.file.restainings
 
 
 @pytest.mark.acceptance

@@ -6,6 +6,7 @@ site's cells therefore keeps what the model knew, without the data that it was b
 
 from collections import Counter
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from leukoscope.vision.patch import centre_crop
 from leukoscope_trainer.augment import turned
 from leukoscope_trainer.cells import Cells, Labels, Mask
 from leukoscope_trainer.export import export_svm, margins, support_vectors
+from leukoscope_trainer.restain import restained
 from leukoscope_trainer.svm import calibrate, fit_svm
 
 _MOST_COPIES = 11
@@ -39,23 +41,28 @@ class Adapted(NamedTuple):
 
 def adapt(model: Model, cells: Cells, seed: int = 0) -> ModelFile:
     """The model, refitted with the site's cells."""
-    return _Site(model, cells, seed).model_file(model.file.sharpness)
+    return _Site(restained(model, cells), cells, seed).model_file(model.file.sharpness)
 
 
 def compare(model: Model, cells: Cells, seed: int = 0) -> Adapted:
     """The same, with a cross-validation that says what was gained and checks the calibration."""
-    site = _Site(model, cells, seed)
     folds = _folds(cells)
+    numbers = np.unique(folds).tolist()
+    # Each fold finds its own restaining, if any. Those that find none share their features.
+    readers = in_parallel(
+        partial(restained, model), [cells, *(cells.where(folds != fold) for fold in numbers)]
+    )
+    site_of = cache(lambda reader: _Site(reader, cells, seed))
+    site, *fold_sites = map(site_of, progress(readers, "features", 1 + len(numbers)))
 
-    def held_out_margins(fold: int) -> Floats:
-        held = site.features[folds == fold, :4]
-        each_view = margins(site.fit(folds != fold), held.reshape(-1, held.shape[-1]))
+    def held_out_margins(job: tuple[int, _Site]) -> Floats:
+        fold, seen = job
+        held = seen.features[folds == fold, :4]
+        each_view = margins(seen.fit(folds != fold), held.reshape(-1, held.shape[-1]))
         return np.asarray(each_view.reshape(*held.shape[:2], -1).mean(axis=1))
 
-    numbers = np.unique(folds).tolist()
-    trial = np.vstack(
-        list(progress(in_parallel(held_out_margins, numbers), "cross-validating", len(numbers)))
-    )
+    trials = in_parallel(held_out_margins, zip(numbers, fold_sites, strict=True))
+    trial = np.vstack(list(progress(trials, "cross-validating", len(numbers))))
     targets = site.targets[np.argsort(folds, kind="stable")]
     # A site may show that the model is too sure of itself, but a few cells cannot show the opposite.
     sharpness = min(model.file.sharpness, calibrate(trial, targets, len(site.classes)))
@@ -79,8 +86,7 @@ class _Site:
             patch, rng = cells.patches[index], np.random.default_rng((seed, index))
             return model.features([centre_crop(patch), *(turned(patch, rng) for _ in range(copies))])
 
-        count = len(cells.patches)
-        self.features = np.stack(list(progress(in_parallel(describe, range(count)), "features", count)))
+        self.features = np.stack(list(in_parallel(describe, range(len(cells.patches)))))
 
     def fit(self, chosen: Mask) -> SVC:
         """An SVM on what the model knew and the chosen cells."""

@@ -4,6 +4,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from leukoscope.parallel import each
 from leukoscope.vision.image import Image
 from leukoscope.vision.legibility import Legibility, widened
 from leukoscope.vision.patch import centre_crop
+from leukoscope.vision.stain import palette
 from leukoscope_trainer.dataset import Sample
 
 Labels = NDArray[np.str_]
@@ -47,6 +49,16 @@ class Cells:
         nucleated = self.where((self.groups != MADE) & ~np.isin(self.labels, NOT_COUNTED)).patches
         sample = nucleated[:: 1 + len(nucleated) // 500]
         return widened(limits, map(centre_crop, sample)) if sample else limits
+
+    def palettes(self) -> dict[str, list[list[float]]]:
+        """The mean palette of each class, from its real cells."""
+        real = self.where(self.groups != MADE)
+        palettes: dict[str, Any] = {}
+        for label in np.unique(real.labels).tolist():
+            patches = real.where(real.labels == label).patches
+            shades = [palette(centre_crop(patch)) for patch in patches[:: 1 + len(patches) // 200]]
+            palettes[label] = np.mean(shades, axis=0, dtype=np.float64).round(4).tolist()
+        return palettes
 
     def with_made(self, made: Iterable[tuple[str, Image]]) -> "Cells":
         """These cells and some (label, patch) pairs of our own making."""

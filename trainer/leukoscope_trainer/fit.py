@@ -54,4 +54,12 @@ def fit_model(cells: Cells, recipe: Recipe, seed: int, embedding_onnx: bytes | N
         "held_out_cells": len(right),
         "held_out_accuracy": round(float(right.mean()), 4),
     }
-    return ModelFile(recipe, tuple(classes.tolist()), sharpness, card, graphs, cells.legible(USUAL_LIMITS))
+    return ModelFile(
+        recipe,
+        tuple(classes.tolist()),
+        sharpness,
+        card,
+        graphs,
+        cells.legible(USUAL_LIMITS),
+        cells.palettes(),
+    )

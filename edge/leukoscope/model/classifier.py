@@ -14,6 +14,7 @@ from leukoscope.model.graph import Graph
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.legibility import legibility
 from leukoscope.vision.patch import CROP_PX, centre_crop
+from leukoscope.vision.stain import in_known_colours
 
 SHIPPED_MODEL = Path(__file__).with_name("default.lkm")
 _SECOND_LOOK_BELOW = 0.9
@@ -29,6 +30,7 @@ class Model:
         self.classes = file.classes
         self.identity = {"id": model_id, "recipe": file.recipe.name}
         self._describe = describer(file.recipe.blocks, file.graphs)
+        self._palettes = np.array([*file.palettes.values()])
         self._project = Graph(file.graphs[PROJECTION], "variable")
         self._svm = Graph(file.graphs[SVM], "probabilities")
 
@@ -54,6 +56,8 @@ class Model:
 
     def features(self, crops: Sequence[Image]) -> Floats:
         """What the SVM sees of each crop."""
+        if self.file.restainings:
+            crops = [in_known_colours(crop, self.file.restainings, self._palettes) for crop in crops]
         return self._project(np.stack([self._describe(crop) for crop in crops]))
 
     def probabilities(self, patch: Image, second_look_below: float = _SECOND_LOOK_BELOW) -> Floats:

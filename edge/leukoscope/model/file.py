@@ -5,12 +5,13 @@ import json
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from leukoscope.errors import ModelError
 from leukoscope.model.recipe import Recipe
 from leukoscope.vision.legibility import USUAL_LIMITS, Legibility
+from leukoscope.vision.stain import Restaining
 
 FORMAT_VERSION = 1
 MAX_MODEL_BYTES = 200_000_000
@@ -33,6 +34,10 @@ class ModelFile:
     graphs: Mapping[str, bytes]
     legible: Legibility = USUAL_LIMITS
     """The poorest stain and focus that it may be trusted on."""
+    palettes: Mapping[str, list[list[float]]] = field(default_factory=dict)
+    """The colours in which it learnt each class."""
+    restainings: tuple[Restaining, ...] = ()
+    """Maps to those colours, from the stains that it was adapted to."""
 
     def to_bytes(self) -> bytes:
         """The same contents always give the same bytes."""
@@ -43,6 +48,8 @@ class ModelFile:
             "sharpness": self.sharpness,
             "legible": self.legible._asdict(),
             "card": self.card,
+            "palettes": self.palettes,
+            "restainings": [restaining._asdict() for restaining in self.restainings],
         }
         entries = {_MANIFEST: json.dumps(manifest, indent=1).encode()}
         entries |= {f"{name}.onnx": graph for name, graph in sorted(self.graphs.items())}
@@ -75,6 +82,8 @@ class ModelFile:
                         if entry.endswith(".onnx")
                     },
                     Legibility(*(float(manifest["legible"][key]) for key in Legibility._fields)),
+                    dict(manifest["palettes"]),
+                    tuple(Restaining(item["power"], tuple(item["mix"])) for item in manifest["restainings"]),
                 )
         except ModelError:
             raise
