@@ -27,7 +27,7 @@ _BLOOD_PRIOR = {
     "platelet": 0.15,
 }
 _USUAL_PRIOR = 0.3
-_BLAST_SUSPICION = 0.1
+_BLAST_SUSPICION = 0.02
 _SURE_OF_NO_CELL = 0.65
 _NEVER_HIDDEN = ("blast", "immature_granulocyte")
 
