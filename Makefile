@@ -50,7 +50,7 @@ check-aarch64: .venv/installed-dev
 			--platform manylinux_2_28_aarch64 --platform manylinux_2_34_aarch64 . || exit; \
 	done
 
-# Rebuilds the shipped model from the public data: about 90 minutes on one core. See docs/training.md.
+# Rebuilds the shipped model from the public data: 50 to 100 minutes on one core. See docs/training.md.
 model: build/network.onnx .venv/installed-dev
 	$(BIN)/leukoscope-train fit $(TRAINING_DATA) --drawn-cells 15 --embedding $< --credit "$(CREDIT)" \
 		--out edge/leukoscope/model/default.lkm
@@ -61,4 +61,6 @@ build/network.onnx:
 	.venv-embed/bin/python $(PIP) -c constraints/current.txt -e '.[embed]'
 	.venv-embed/bin/leukoscope-train embed $(TRAINING_DATA) --out build/first-network.onnx
 	.venv-embed/bin/leukoscope-train embed $(TRAINING_DATA) --start-from build/first-network.onnx --defocus \
-		--drawn-cells 10 --epochs 16 --out $@
+		--drawn-cells 10 --epochs 16 --out build/second-network.onnx
+	.venv-embed/bin/leukoscope-train embed $(TRAINING_DATA) --start-from build/second-network.onnx --defocus \
+		--drawn-cells 10 --epochs 10 --out $@
