@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from leukoscope.errors import ModelError
-from leukoscope.model.decision import Call, couple, decide
+from leukoscope.model.decision import Call, couple, decide, without_chromatin
 from leukoscope.model.features import describer
 from leukoscope.model.file import PROJECTION, SVM, ModelFile, refuse_oversized
 from leukoscope.model.graph import Graph
@@ -75,15 +75,16 @@ class Model:
 
     def classify(self, patches: Sequence[Image], *, from_smear: bool = False) -> list[Call]:
         """Name each patch's cell, each on its own. See `decide` for `from_smear`."""
-        return [
-            decide(
-                self.probabilities(patch, _SECOND_LOOK_ON_SMEAR_BELOW if from_smear else _SECOND_LOOK_BELOW),
-                self.classes,
-                readable=legibility(centre_crop(patch)).within(self.file.legible),
-                from_smear=from_smear,
-            )
-            for patch in patches
-        ]
+        return [self._call(patch, from_smear) for patch in patches]
+
+    def _call(self, patch: Image, from_smear: bool) -> Call:
+        probabilities = self.probabilities(
+            patch, _SECOND_LOOK_ON_SMEAR_BELOW if from_smear else _SECOND_LOOK_BELOW
+        )
+        seen, limits = legibility(centre_crop(patch)), self.file.legible
+        if seen.violet < limits.violet:
+            probabilities = without_chromatin(probabilities, self.classes)
+        return decide(probabilities, self.classes, readable=seen.within(limits), from_smear=from_smear)
 
     def _margins(self, crops: Sequence[Image]) -> Floats:
         return svm_margins(self._svm, self.features(crops), len(self.classes))

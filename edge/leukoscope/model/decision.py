@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leukoscope.classes import NO_INTACT_CELL, UNIDENTIFIED
+from leukoscope.classes import ARTEFACT, NO_INTACT_CELL, UNIDENTIFIED
 from leukoscope.vision.image import Floats
 
 SURE = 0.82
@@ -61,6 +61,16 @@ def couple(margins: Floats, classes: int, sharpness: float) -> Floats:
     likelihood = 1 / (1 + odds_against.sum(axis=-1))
     probabilities: Floats = likelihood / likelihood.sum(axis=-1, keepdims=True)
     return probabilities
+
+
+def without_chromatin(probabilities: Floats, classes: Sequence[str]) -> Floats:
+    """A smudge is a bare nucleus. What has its shape and none of its dye is dirt."""
+    if "smudge" not in classes or ARTEFACT not in classes:
+        return probabilities
+    moved, smudge = probabilities.copy(), classes.index("smudge")
+    moved[classes.index(ARTEFACT)] += moved[smudge]
+    moved[smudge] = 0
+    return moved
 
 
 def decide(probabilities: Floats, classes: Sequence[str], *, readable: bool, from_smear: bool) -> Call:
