@@ -149,7 +149,11 @@ def test_a_restaining_is_kept_only_where_it_helps_and_serves_classes_that_the_si
     adapted = Model.from_bytes(adapt(shipped, stained.where(at_site)).to_bytes(), "new")
     lacked = stained.where(~at_site)
     assert len(adapted.file.restainings) == 1
-    assert np.mean([call.best_label for call in adapted.classify(lacked.patches)] == lacked.labels) >= 0.95
+    before, after = (
+        np.sum([call.best_label for call in model.classify(lacked.patches)] != lacked.labels)
+        for model in (shipped, adapted)
+    )
+    assert after < before / 2
     assert adapt(adapted, stained.where(at_site)).restainings == adapted.file.restainings
 
 
