@@ -50,7 +50,8 @@ def decode_image(data: bytes, name: str) -> Image:
 
 def require_colour(image: Image, name: str) -> None:
     """Refuse a grey picture: nuclei are found and typed by their stain. A blank one may pass, and holds no cell."""
-    sample = image[::7, ::7]
+    step = 7 + max(image.shape[:2]) // 200
+    sample = image[::step, ::step]
     if (sample == sample[..., :1]).all() and sample.min() != sample.max():
         raise InputError(
             f"{name}: the image is grey, and cells are told apart by their stain; use a colour image"

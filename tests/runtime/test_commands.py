@@ -108,6 +108,17 @@ def test_an_answer_does_not_depend_on_the_other_files(data, capfd):
     assert run(capfd, "classify", paths[5], "--json")[1].splitlines() == [together[5]]
 
 
+def test_a_batch_spread_over_processes_keeps_its_order_answers_and_errors(tmp_path, capfd):
+    labels = ["neutrophil", "lymphocyte", "eosinophil"] * 210
+    paths = [save(tmp_path / f"{index:03}.png", drawn(label)[0]) for index, label in enumerate(labels)]
+    paths[100].write_bytes(paths[100].read_bytes()[:500])
+    status, out, err = run(capfd, "classify", tmp_path, "--json")
+    assert [json.loads(line)["label"] for line in out.splitlines()] == labels[:100] + labels[101:]
+    assert out.splitlines()[:3] == run(capfd, "classify", *paths[:3], "--json")[1].splitlines()
+    assert (status, len(err.splitlines())) == (1, 1)
+    assert "100.png" in err
+
+
 def test_the_shipped_model_on_pbc(data, capfd):
     calls = [
         json.loads(line) for line in run(capfd, "classify", data / "cells/pbc/test", "--json")[1].splitlines()
