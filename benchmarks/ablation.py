@@ -1,4 +1,4 @@
-"""What each block adds to the shipped recipe. About ten minutes. No `test` folder is read.
+"""What each block adds to the shipped recipe. A few minutes. No `test` folder is read.
 
 Each SVM is fitted without the held-out cells, which the network never saw either, and judges one view of a cell.
 """

@@ -1,4 +1,4 @@
-"""Whole simulated scans of real cells: `python benchmarks/slides.py [SEEDS] [PART]`. About ten minutes.
+"""Whole simulated scans of real cells: `python benchmarks/slides.py [SEEDS] [PART]`. A few minutes.
 
 PART is `test` (the default) or, while tuning, `train`.
 """
