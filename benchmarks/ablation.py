@@ -33,7 +33,7 @@ def training_and_trials(data):
         )[0]
         for index in np.flatnonzero(held & from_pbc)
     ]
-    stains = list(STAINS.values())
+    stains, bccd = list(STAINS.values()), bccd_cells(data, tuning=True)
     return cells.where(~held), {
         "PBC": (pbc.patches, pbc.labels),
         "JHU": (jhu.patches, jhu.labels),
@@ -42,7 +42,7 @@ def training_and_trials(data):
             [stains[i % len(stains)](patch) for i, patch in enumerate(pbc.patches)],
             pbc.labels,
         ),
-        "BCCD, tuning half": bccd_cells(data, tuning=True),
+        "BCCD, tuning half": (bccd.patches, bccd.labels),
     }
 
 

@@ -130,10 +130,7 @@ def shifted(model):
             Cells([stain(p) for p in c.patches], c.labels, c.groups) for c in (site, test)
         )
         adapted_row(f"synthetic stain ({name})", model, stained_site, stained, test)
-    halves = (bccd_cells(DATA, tuning) for tuning in (True, False))
-    pool, untouched = (
-        Cells(patches, labels, np.arange(len(labels)).astype(str)) for patches, labels in halves
-    )
+    pool, untouched = bccd_cells(DATA, tuning=True), bccd_cells(DATA, tuning=False)
     adapted_row("BCCD's tuning half; scored on the other", model, ten_a_class(pool), untouched, test)
 
 

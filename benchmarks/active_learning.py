@@ -40,11 +40,6 @@ def cells_of(labelled):
     return Cells(patches, np.array(labels), np.arange(len(labels)).astype(str))
 
 
-def bccd(data):
-    """The tuning half and the untouched half, without the doubtful eosinophils."""
-    return [cells_of(zip(*bccd_cells(data, tuning)[::-1], strict=True)) for tuning in (True, False)]
-
-
 def restained_pbc(data, stain):
     """600 training cells and 300 test cells, in about the proportions of blood."""
     return [
@@ -86,7 +81,7 @@ def main():
     parser.add_argument("--trials", type=int, default=8)
     args = parser.parse_args()
     data, model = data_folder(), load_model()
-    sites = {"BCCD": bccd(data)}
+    sites = {"BCCD": (bccd_cells(data, tuning=True), bccd_cells(data, tuning=False))}
     sites |= {f"PBC, {stain}": restained_pbc(data, stain) for stain in ("overstained, blue", "faded, brown")}
     print(f"Accuracy in % after {args.labels} labels; model {model.identity['id']}, {args.trials} trials.\n")
     print("| Site | Test cells | Before | Random | The page's | The page's less random, 95% |")

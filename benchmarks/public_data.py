@@ -13,6 +13,7 @@ import numpy as np
 
 from leukoscope.images import images_in, read_image
 from leukoscope.vision.patch import cut_patch
+from leukoscope_trainer.cells import Cells
 
 Box = tuple[float, float, float, float]
 
@@ -70,8 +71,8 @@ def bccd_types(data: Path) -> list[tuple[str, str, Box, bool]]:
         ]
 
 
-def bccd_cells(data: Path, tuning: bool) -> tuple[list[np.ndarray], np.ndarray]:
-    """Patches and labels of one half's typed cells, cut around their true boxes, without the doubtful eosinophils."""
+def bccd_cells(data: Path, tuning: bool) -> Cells:
+    """One half's typed cells, cut around their true boxes, without the doubtful eosinophils."""
     typed = [row for row in bccd_types(data) if row[3] == tuning and row[1] != "eosinophil"]
     patches = [
         cut_patch(
@@ -79,7 +80,7 @@ def bccd_cells(data: Path, tuning: bool) -> tuple[list[np.ndarray], np.ndarray]:
         )
         for name, _, box, _ in typed
     ]
-    return patches, np.array([label for _, label, _, _ in typed])
+    return Cells(patches, np.array([label for _, label, _, _ in typed]), np.arange(len(typed)).astype(str))
 
 
 def smartphone_fields(data: Path) -> list[TrueField]:
