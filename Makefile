@@ -1,10 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
-TRAINING_DATA = "$(LEUKOSCOPE_DATA)/cells/pbc/train" "$(LEUKOSCOPE_DATA)/cells/jhu/train" \
-	--empty-fields "$(LEUKOSCOPE_DATA)/fields/chula/empty_train"
+TRAINING_DATA = $(foreach site,pbc jhu raabin marrow,"$(LEUKOSCOPE_DATA)/cells/$(site)/train") \
+	--empty-fields "$(LEUKOSCOPE_DATA)/fields/chula/empty_train" --drawn-cells 30
 CREDIT := PBC: Acevedo et al. 2020, CC BY 4.0. JHU: Sidhom et al. 2021, CC BY 4.0 (unconfirmed). \
-	Chula-RBC-12: Naruenatthanaset et al. 2020, MIT. The simulator's drawn cells are among the training cells.
+	Raabin-WBC: Kouzehkanan et al. 2022, no named licence. Marrow: Matek et al. 2021, CC BY 4.0. \
+	Chula-RBC-12: Naruenatthanaset et al. 2020, MIT. DINOv2: Oquab et al. 2023, Apache-2.0. \
+	The simulator's drawn cells are among the training cells.
+# Without this, glibc hands each of PyTorch's large buffers back to the kernel, which costs a fifth of the time.
+KEEP_MEMORY := MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=1000000000
 
 .PHONY: install demo test lint test-bookworm check-aarch64 acceptance bench model
 
@@ -50,17 +54,13 @@ check-aarch64: .venv/installed-dev
 			--platform manylinux_2_28_aarch64 --platform manylinux_2_34_aarch64 . || exit; \
 	done
 
-# Rebuilds the shipped model from the public data: 50 to 100 minutes on one core. See docs/training.md.
+# Rebuilds the shipped model from the public data: about 90 minutes on one core. See docs/training.md.
 model: build/network.onnx .venv/installed-dev
-	$(BIN)/leukoscope-train fit $(TRAINING_DATA) --drawn-cells 15 --embedding $< --credit "$(CREDIT)" \
+	$(BIN)/leukoscope-train fit $(TRAINING_DATA) --embedding $< --credit "$(CREDIT)" \
 		--out edge/leukoscope/model/default.lkm
 
 build/network.onnx:
 	@test -d "$(LEUKOSCOPE_DATA)" || { echo "Set LEUKOSCOPE_DATA; see docs/training.md." >&2; exit 1; }
 	$(PYTHON) -m venv .venv-embed
 	.venv-embed/bin/python $(PIP) -c constraints/current.txt -e '.[embed]'
-	.venv-embed/bin/leukoscope-train embed $(TRAINING_DATA) --out build/first-network.onnx
-	.venv-embed/bin/leukoscope-train embed $(TRAINING_DATA) --start-from build/first-network.onnx --defocus \
-		--drawn-cells 10 --epochs 16 --out build/second-network.onnx
-	.venv-embed/bin/leukoscope-train embed $(TRAINING_DATA) --start-from build/second-network.onnx --defocus \
-		--drawn-cells 10 --epochs 10 --out $@
+	$(KEEP_MEMORY) .venv-embed/bin/leukoscope-train embed $(TRAINING_DATA) --out $@

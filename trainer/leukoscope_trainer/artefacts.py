@@ -38,14 +38,23 @@ def empty_patches(folder: Path, rng: np.random.Generator) -> list[Image]:
 def artefacts(
     cells: Sequence[Image], empty: Sequence[Image], rng: np.random.Generator
 ) -> list[tuple[str, Image]]:
-    """About one labelled artefact for each seven cells."""
-    count = max(10, len(cells) // 36)
-    # Red cells from the training microscopes too, or the model would learn that a foreign stain is an artefact.
-    backgrounds = [_corner(cells[index]) for index in rng.integers(len(cells), size=count)]
-    backgrounds += [empty[index] for index in rng.permutation(len(empty))[:count]]
+    """About one labelled artefact for each six cells."""
+    count = max(10, len(cells) // 45)
+    backgrounds = bare_smears(cells, empty, count, rng)
     drawn = drawn_artefacts(2 * count, backgrounds, rng)
-    heaps = [_heap(backgrounds[index], rng) for index in rng.integers(len(backgrounds), size=count)]
-    return [(ARTEFACT, patch) for patch in backgrounds + drawn + heaps]
+    for draw in (_heap, _parasite, _parasite, _stain_lump):
+        drawn += [
+            draw(backgrounds[index], rng) for index in rng.integers(len(backgrounds), size=count * 3 // 4)
+        ]
+    return [(ARTEFACT, patch) for patch in backgrounds + drawn]
+
+
+def bare_smears(
+    cells: Sequence[Image], empty: Sequence[Image], count: int, rng: np.random.Generator
+) -> list[Image]:
+    """Red cells from the training microscopes too, or a model would learn that a foreign stain is an artefact."""
+    corners = [_corner(cells[index]) for index in rng.integers(len(cells), size=count)]
+    return corners + [empty[index] for index in rng.permutation(len(empty))[:count]]
 
 
 def _corner(patch: Image) -> Image:
@@ -53,12 +62,17 @@ def _corner(patch: Image) -> Image:
     return cv2.copyMakeBorder(patch[:_CENTRE, :_CENTRE], _CENTRE, 0, _CENTRE, 0, cv2.BORDER_REFLECT)
 
 
-def _heap(background: Image, rng: np.random.Generator) -> Image:
-    """Red cells of the background's own colour, piled as dark as a nucleus. Some carry a platelet."""
-    # A white cell may reach into the corners, and its colour would make the heap a lymphocyte.
+def _red_cell_density(background: Image) -> Floats:
+    # A white cell may reach into the corners, and its colour would make a heap of red cells a lymphocyte.
     pixels = background[_distance_px() < 55]
     darkest = pixels[np.argsort(pixels[:, 1])[len(pixels) // 10 : len(pixels) // 4]].mean(axis=0)
-    red_cell = np.maximum(-np.log(np.maximum(darkest, 1) / WHITE), (0.16, 0.25, 0.1))
+    density: Floats = np.maximum(-np.log(np.maximum(darkest, 1) / WHITE), (0.16, 0.25, 0.1))
+    return density
+
+
+def _heap(background: Image, rng: np.random.Generator) -> Image:
+    """Red cells of the background's own colour, piled as dark as a nucleus. Some carry a platelet."""
+    red_cell = _red_cell_density(background)
     density = np.zeros((*_SIZE, 3))
     for _ in range(rng.integers(3, 7)):
         outwards = _distance_px(rng.normal(0, 12, 2)) / rng.uniform(16, 21) + 0.03 * _clouds(rng, 10)
@@ -69,6 +83,58 @@ def _heap(background: Image, rng: np.random.Generator) -> Image:
     if rng.random() < 0.4:
         platelet = _distance_px(rng.normal(0, 7, 2)) / rng.uniform(4, 9) + 0.15 * _clouds(rng, 40) < 1
         density += (platelet * (0.8 + 0.25 * _clouds(rng, 60)))[..., None] * (0.3, 1.0, 0.7)
+    return _behind(density, background, rng)
+
+
+def _parasite(background: Image, rng: np.random.Generator) -> Image:
+    """A grown malaria parasite in its red cell: blue cytoplasm, dots of red chromatin and grains of brown pigment."""
+    host_px = rng.uniform(18, 27)
+    host = np.clip(10 * (1 - _distance_px() / host_px - 0.04 * _clouds(rng, 10)), 0, 1)
+    stippling = 1 + rng.choice((0, 0.25)) * _clouds(rng, 110)
+    density = (host * stippling)[..., None] * _red_cell_density(background) * rng.uniform(0.4, 1.1)
+    stage = rng.choice(("trophozoite", "schizont", "gametocyte", "crescent"), p=(0.3, 0.3, 0.25, 0.15))
+    if stage == "crescent":
+        y, x = np.indices(_SIZE) - _CENTRE
+        body = np.hypot(x / rng.uniform(22, 32), (y - rng.uniform(0, 0.015) * x**2) / rng.uniform(6, 10)) < 1
+        density *= rng.uniform(0, 0.3)
+    else:
+        ragged = 0.35 if stage == "trophozoite" else 0.08
+        body = (
+            _distance_px(rng.normal(0, 2, 2)) / (host_px * rng.uniform(0.6, 0.95)) + ragged * _clouds(rng, 28)
+            < 1
+        )
+        body &= host > 0.5
+    blue = np.array([rng.uniform(0.05, 0.3), rng.uniform(0.5, 0.9), rng.uniform(0.5, 0.8)]) * rng.uniform(
+        0.4, 1.2
+    )
+    density += (body * np.clip(1 + 0.3 * _clouds(rng, 60), 0, None))[..., None] * blue
+    inside = np.argwhere(body | (_distance_px() < 3))[:, ::-1]
+    chromatin = (
+        (rng.integers(8, 24), 2.6) if stage == "schizont" else (rng.integers(1, 3), rng.uniform(2.5, 5))
+    )
+    for (dots, radius_px), tint in (
+        (chromatin, (0.45, 1.3, 0.55)),
+        ((rng.integers(4, 30), 1.2), (1.0, 0.8, 0.6)),
+    ):
+        cover = np.zeros(_SIZE, np.uint8)
+        for x_px, y_px in rng.choice(inside, dots).tolist():
+            cv2.circle(cover, (x_px, y_px), round(radius_px * rng.uniform(0.7, 1.2)), 1, -1)
+        density += cover[..., None] * np.array(tint) * rng.uniform(0.5, 1.2)
+    cleared = np.clip((host_px + 3 - _distance_px()) / 3, 0, 1)[..., None]
+    return _behind(density, background + cleared * (WHITE - background.astype(np.float32)), rng)
+
+
+def _stain_lump(background: Image, rng: np.random.Generator) -> Image:
+    """Dried stain: as violet as a nucleus, but jagged, crumbling at its edge and lying on top of the red cells."""
+    outwards = _distance_px() / rng.uniform(10, 34) + 0.3 * _clouds(rng, 12) + 0.22 * _clouds(rng, 45)
+    crumbs = (_clouds(rng, 70) > rng.uniform(1.2, 2.4)) & (outwards < rng.uniform(1.2, 2.4))
+    cover = ((outwards < 1) | crumbs) * np.clip(1 + rng.uniform(0.1, 0.45) * _clouds(rng, 50), 0.1, None)
+    tint = np.array([rng.uniform(0.25, 0.75), 1.0, rng.uniform(0.55, 1.0)])
+    return _behind(cover[..., None] * tint * rng.uniform(1, 3.2), background, rng)
+
+
+def _behind(density: Floats, background: Image, rng: np.random.Generator) -> Image:
+    """The background, seen through something that absorbs this much."""
     passed = cv2.GaussianBlur(np.exp(-density), (0, 0), rng.uniform(0.5, 1.5))
     return np.asarray(np.clip(background * passed, 0, 255), np.uint8)
 

@@ -1,36 +1,57 @@
 """Showing a training cell as another laboratory's stain, optics and camera might."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.patch import CROP_PX, PATCH_PX, PATCH_UM_PER_PX, WHITE
+from leukoscope.vision.stain import Restaining
+
+Item = TypeVar("Item")
 
 _LEVELS = np.arange(256, dtype=np.float32)
 _DENSITY = -np.log(np.maximum(_LEVELS, 1) / WHITE)
 # Optical densities near bare glass, red cells, cytoplasm, pale chromatin and dense chromatin.
 _KNOTS = np.array([-0.1, 0.0, 0.3, 0.7, 1.3, 2.2, 5.6])
-_RADIUS_UM = PATCH_UM_PER_PX * np.hypot(*(np.indices((CROP_PX, CROP_PX), np.float32) - (CROP_PX - 1) / 2))
+_Y_UM, _X_UM = PATCH_UM_PER_PX * (np.indices((CROP_PX, CROP_PX), np.float32) - (CROP_PX - 1) / 2)
+_RADIUS_UM = np.hypot(_X_UM, _Y_UM)
 
 
 def augment(
-    patch: Image, rng: np.random.Generator, surroundings: Sequence[Image] = (), defocus: bool = True
+    patch: Image,
+    rng: np.random.Generator,
+    surroundings: Sequence[Image] = (),
+    neighbours: Sequence[Image] = (),
+    restainings: Sequence[Restaining] = (),
 ) -> Image:
-    """A random crop of the patch. `surroundings` are patches with no white cell, to lay around this one.
+    """A random crop of the patch.
 
-    With `defocus`, about half of the crops are seen through a modest objective, in place of a plain blur.
+    `surroundings` are patches with no white cell, to lay around this one. `neighbours` are white cells of its own
+    site, to lay beside it. `restainings` lead from its stain to other sites'.
     """
     # A share of gentle copies keeps the model sharp on good images.
-    strength = rng.uniform(0, 0.3) if rng.random() < 0.35 else rng.uniform(0.6, 1.15)
+    strength = rng.uniform(0, 0.3) if rng.random() < 0.25 else rng.uniform(0.6, 1.15)
     crop = _pose(patch, rng, strength)
-    if len(surroundings) and rng.random() < 0.3 * strength:
-        crop = _surround(crop, _pose(surroundings[int(rng.integers(len(surroundings)))], rng, strength), rng)
-    crop = _stain(crop, rng, strength)
-    crop = _objective(crop, rng) if defocus and rng.random() < 0.5 else _optics(crop, rng, strength)
+    if len(surroundings) and rng.random() < 0.15 * strength:
+        crop = _surround(crop, _pose(_any(surroundings, rng), rng, strength), rng)
+    if len(neighbours) and rng.random() < 0.12 * strength:
+        crop = _crowd(crop, neighbours, rng)
+    if len(restainings) and rng.random() < 0.6 * strength:
+        crop = _stain(_any(restainings, rng).crop(crop), rng, 0.45 * strength)
+    else:
+        crop = _stain(crop, rng, strength)
+    crop = _objective(crop, rng) if rng.random() < 0.4 * strength else _optics(crop, rng, strength)
+    if rng.random() < 0.3 * strength:
+        crop = _cast(crop, rng)
     crop = _camera(crop, rng, strength)
     return _cut(crop, rng) if rng.random() < 0.25 * strength else crop
+
+
+def _any(items: Sequence[Item], rng: np.random.Generator) -> Item:
+    return items[int(rng.integers(len(items)))]
 
 
 def turned(patch: Image, rng: np.random.Generator) -> Image:
@@ -67,13 +88,36 @@ def _blend(inside: Image, outside: Image, weight: Floats) -> Image:
     return cv2.blendLinear(inside, outside, weight, 1 - weight)
 
 
+def _nucleus_reach_um(crop: Image) -> float:
+    """How far from the middle the darkest thing there extends."""
+    green = cv2.blur(cv2.extractChannel(crop, 1), (5, 5))
+    darkest = float(green[_RADIUS_UM < 5].min())
+    dark = _RADIUS_UM[(green < darkest + 0.28 * (WHITE - darkest)) & (_RADIUS_UM < 10)]
+    return float(np.percentile(dark, 92)) if len(dark) else 4.0
+
+
 def _surround(crop: Image, other: Image, rng: np.random.Generator) -> Image:
     """Swap the red cells around the white one, so that they cannot give its source away."""
-    stained = _RADIUS_UM[(_purple(crop) > 0.9) & (_RADIUS_UM < 11)]
-    radius_um = max(7.0, float(np.percentile(stained, 95)) + 2.5) if len(stained) else 7.0
+    radius_um = max(7.5, _nucleus_reach_um(crop) + 3)
     if rng.random() < 0.4:
         other = cv2.multiply(other, cv2.flip(other, -1), scale=1 / WHITE)  # a thicker smear
     return _blend(crop, other, np.clip(radius_um + 1 - _RADIUS_UM, 0, 1).astype(np.float32))
+
+
+def _crowd(crop: Image, neighbours: Sequence[Image], rng: np.random.Generator) -> Image:
+    """Press other white cells against this one, as in a clump."""
+    own_um = _nucleus_reach_um(crop) + rng.uniform(0.2, 1.6)
+    beyond = np.clip(2 * (_RADIUS_UM - own_um), 0, 1)
+    for turn in rng.uniform(0, 2 * np.pi) + rng.permutation(6)[: rng.integers(1, 7)] * np.pi / 3:
+        other = _pose(_any(neighbours, rng), rng, 0)
+        other_um = _nucleus_reach_um(other) + 1.2
+        x_um, y_um = (own_um + other_um - 1) * np.array([np.cos(turn), np.sin(turn)])
+        shift = np.array([[1, 0, x_um / PATCH_UM_PER_PX], [0, 1, y_um / PATCH_UM_PER_PX]])
+        within = np.clip(2 * (other_um - np.hypot(_X_UM - x_um, _Y_UM - y_um)), 0, 1)
+        crop = _blend(
+            cv2.warpAffine(other, shift, (CROP_PX, CROP_PX)), crop, (within * beyond).astype(np.float32)
+        )
+    return crop
 
 
 def _stain(crop: Image, rng: np.random.Generator, strength: float) -> Image:
@@ -132,6 +176,14 @@ def _objective(crop: Image, rng: np.random.Generator) -> Image:
     return cv2.convertScaleAbs(cv2.pow(cv2.max(light, np.full_like(light, 1e-5)), 1 / gamma), alpha=255)
 
 
+def _cast(crop: Image, rng: np.random.Generator) -> Image:
+    """Glass that is not white: a glare spot, or a crop with no bare glass in it, misleads the white balance."""
+    loss = np.abs(rng.normal(0, 0.16)) * rng.uniform(-0.15, 1, 3) + rng.normal(0, 0.03)
+    turn = rng.uniform(0, 2 * np.pi)
+    across = 1 + rng.uniform(0, 0.06) * (np.cos(turn) * _X_UM + np.sin(turn) * _Y_UM)
+    return np.asarray(np.clip(crop * np.exp(-across[..., None] * loss), 0, 255), np.uint8)
+
+
 def _camera(crop: Image, rng: np.random.Generator, strength: float) -> Image:
     """Coarse pixels, noise and JPEG."""
     if rng.random() < 0.15 * strength:
@@ -149,8 +201,11 @@ def _camera(crop: Image, rng: np.random.Generator, strength: float) -> Image:
 
 
 def _cut(crop: Image, rng: np.random.Generator) -> Image:
-    """Blank one side, as `cut_patch` does at a frame's edge."""
+    """Blank one side, as `cut_patch` does at a frame's edge, or all four, as it does around a tight crop."""
     crop = crop.copy()
-    edge_px = int(CROP_PX / 2 + rng.uniform(1.8, 10) / PATCH_UM_PER_PX)
-    np.rot90(crop, int(rng.integers(4)))[edge_px:] = WHITE
+    sides, edge_um = (
+        (range(4), rng.uniform(7, 11)) if rng.random() < 0.3 else ([rng.integers(4)], rng.uniform(1.8, 10))
+    )
+    for side in sides:
+        np.rot90(crop, int(side))[int(CROP_PX / 2 + edge_um / PATCH_UM_PER_PX) :] = WHITE
     return crop

@@ -3,7 +3,7 @@
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -38,11 +38,16 @@ class Cells:
     labels: Labels
     groups: Labels
     surroundings: Sequence[Image] = ()
+    sites: Labels = field(default_factory=lambda: np.array(MADE))
+    """The microscope that each cell comes from, or one name for all."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sites", np.broadcast_to(self.sites, self.labels.shape))
 
     def where(self, chosen: Mask) -> "Cells":
         """The chosen cells."""
         patches = [self.patches[index] for index in np.flatnonzero(chosen).tolist()]
-        return Cells(patches, self.labels[chosen], self.groups[chosen], self.surroundings)
+        return Cells(patches, self.labels[chosen], self.groups[chosen], self.surroundings, self.sites[chosen])
 
     def legible(self, limits: Legibility) -> Legibility:
         """The limits, widened to the stain and focus of these cells."""
@@ -68,6 +73,7 @@ class Cells:
             np.append(self.labels, labels),
             np.append(self.groups, [MADE] * len(labels)),
             self.surroundings,
+            np.append(self.sites, [MADE] * len(labels)),
         )
 
 
@@ -77,7 +83,7 @@ def load_cells(samples: Sequence[Sample], um_per_px: float | None = None) -> tup
     def load(sample: Sample) -> Image:
         return single_cell_patch(read_colour_image(sample.path), sample.um_per_px or um_per_px)[0]
 
-    patches, labels, groups, errors = [], [], [], []
+    patches, labels, groups, sites, errors = [], [], [], [], []
     for sample, patch in zip(samples, progress(each(load, samples), "reading", len(samples)), strict=True):
         if isinstance(patch, InputError):
             errors.append(patch)
@@ -85,7 +91,8 @@ def load_cells(samples: Sequence[Sample], um_per_px: float | None = None) -> tup
         patches.append(patch)
         labels.append(sample.label)
         groups.append(sample.group or sample.path.name)
-    return Cells(patches, np.array(labels, str), np.array(groups, str)), errors
+        sites.append(sample.site)
+    return Cells(patches, np.array(labels, str), np.array(groups, str), sites=np.array(sites, str)), errors
 
 
 def require_enough(

@@ -23,6 +23,8 @@ class Sample(NamedTuple):
     group: str | None = None
     """Usually the patient. A group is never split between training and validation."""
     um_per_px: float | None = None
+    site: str = ""
+    """The DATA that lists it, which is taken to be one microscope."""
 
 
 def list_samples(sources: Iterable[Path]) -> list[Sample]:
@@ -35,7 +37,7 @@ def list_samples(sources: Iterable[Path]) -> list[Sample]:
                 f"{source}: holds no labelled image; give a folder for each class, or a CSV file"
             )
         for sample in sorted(found, key=lambda sample: sample.path):
-            first = samples.setdefault(sample.path.resolve(), sample)
+            first = samples.setdefault(sample.path.resolve(), sample._replace(site=str(source)))
             if first.label != sample.label:
                 raise InputError(f"{sample.path}: labelled both {first.label} and {sample.label}")
     return list(samples.values())

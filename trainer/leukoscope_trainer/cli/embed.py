@@ -3,7 +3,6 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from leukoscope.cli import options
@@ -13,14 +12,8 @@ from leukoscope_trainer.cli import inputs
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_training(parser)
-    parser.add_argument("--epochs", type=options.between(int, 1, 1000), default=56, help="default: 56")
+    parser.add_argument("--epochs", type=options.between(int, 1, 1000), default=16, help="default: 16")
     parser.add_argument("--threads", type=options.between(int, 1, 256), default=1, help="default: 1")
-    parser.add_argument(
-        "--start-from", type=Path, metavar="FILE", help="train this network further, more gently"
-    )
-    parser.add_argument(
-        "--defocus", action="store_true", help="show half of the cells through a modest objective"
-    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -28,9 +21,9 @@ def run(args: argparse.Namespace) -> int:
 
     from leukoscope.vision.patch import centre_crop
     from leukoscope_trainer.cells import held_out
-    from leukoscope_trainer.network import fine_tune
+    from leukoscope_trainer.network.fine_tune import fine_tune
 
-    start_from = inputs.read_network(args.start_from) if args.start_from else None
+    checkpoint = args.out.with_name(f"{args.out.name}.checkpoint")
     cells, status = inputs.read_training_cells(args)
     held = held_out(cells)
     training, validation = cells.where(~held), cells.where(held)
@@ -48,8 +41,7 @@ def run(args: argparse.Namespace) -> int:
         epochs=args.epochs,
         seed=args.seed,
         threads=args.threads,
-        defocus=args.defocus,
-        start_from=start_from,
+        checkpoint=checkpoint,
         after_epoch=report,
     )
     write_durably(args.out, network)

@@ -73,7 +73,7 @@ def read_training_cells(args: argparse.Namespace) -> tuple["Cells", int]:
     import numpy as np
 
     from leukoscope.simulator.patches import drawn_patches
-    from leukoscope_trainer.artefacts import artefacts, empty_patches
+    from leukoscope_trainer.artefacts import artefacts, bare_smears, empty_patches
     from leukoscope_trainer.cells import require_enough
 
     require_writable(args.out)
@@ -81,8 +81,9 @@ def read_training_cells(args: argparse.Namespace) -> tuple["Cells", int]:
     require_enough(cells.labels, data_name(args))
     rng = np.random.default_rng(args.seed)
     if args.empty_fields:
-        cells = replace(cells, surroundings=empty_patches(args.empty_fields, rng))
-        cells = cells.with_made(artefacts(cells.patches, cells.surroundings, rng))
+        empty = empty_patches(args.empty_fields, rng)
+        cells = replace(cells, surroundings=bare_smears(cells.patches, empty, len(empty), rng))
+        cells = cells.with_made(artefacts(cells.patches, empty, rng))
     if args.drawn_cells:
         known = set(cells.labels)
         if drawn := [pair for pair in drawn_patches(args.drawn_cells, args.seed) if pair[0] in known]:
