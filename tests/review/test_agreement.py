@@ -3,7 +3,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -13,6 +13,7 @@ from leukoscope.agreement.distributions import fisher_p, student_t95
 from leukoscope.agreement.manual import read_manual
 from leukoscope.cli.main import main
 from leukoscope.errors import InputError
+from leukoscope.reports.formats import write_report
 from leukoscope.results.request import ScanRequest
 from pages import desk, example, stored_slide
 
@@ -90,6 +91,8 @@ def test_reactive_lymphocytes_are_lymphocytes_unless_the_laboratory_parts_them()
         ("sample,neutrophils,lymphocytes,remark\n 007 ,62.5%,37.5 %,clumps", 200),
         ("sample,neut,lymph,n\n007,1.25E+02,75,2.00E+02\nTotal,125,75,200", None),
         ("sample,Neut%,Lymph%\n007,63,38", 200),
+        ("sample,WBC x10^9/L,Neut %,Neut (10⁹/L),Lymph %,Lymph abs\n007,8,62.5,5,37.5,3", 200),
+        ("sample,neut,lymph,Total (10^9/L)\n007,125,75,8", None),
     ],
 )
 def test_a_count_reads_the_same_however_it_is_written(tmp_path, text, cells):
@@ -104,6 +107,13 @@ def test_a_count_reads_the_same_however_it_is_written(tmp_path, text, cells):
         ("sample,neut %,lymph %\na,60,40", "line 2: percentages need the cells counted"),
         ("sample,neut,lymph\na,0.6,0.4", "percentages need"),
         ("sample,neut,lymph,total\na,120,70,200", "add up to 190"),
+        ("sample,neut,lymph,mono,eos\na,6,30,7,3", "line 2: the white cells add up to 46, not a multiple"),
+        ("sample,neut,lymph,mono,eos\na,5,35,7,3", "add up to 50"),
+        ("sample,neut,lymph,total\na,60,40,100\nb,6,40,", "line 3: the white cells add up to 46"),
+        ("sample,neut,lymph\na,120,80\nb,12,88", "line 3: the white cells add up to 100, not 200"),
+        ("sample,neut,lymph,total\na,12,88,200\nb,120,80,200", "line 2: .* add up to 100, not 200"),
+        ("sample,neut,lymph,total\na,62,40,100", "add up to 102, not 100"),
+        ("sample,NEUT#,LYMPH#\na,4,2", "add up to 6"),
         ("sample,neut,lymph,total\na,60,40,1.000", "total is '1.000'"),
         ("sample,neut,lymph\na,1.000,400", "neut is '1.000'"),
         ("sample,neut,lymph,total,cells\na,60,40,100,200", "different totals"),
@@ -120,6 +130,44 @@ def test_a_count_reads_the_same_however_it_is_written(tmp_path, text, cells):
 def test_a_doubtful_table_is_refused_with_the_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         read_manual(table(tmp_path, text), None, [])
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [
+        "(10^9/L)",
+        "(×10⁹/L)",
+        "x10E9/l",
+        "[10*3/uL]",
+        "(G/L)",
+        "K/µL",
+        "(/mm³)",
+        "(per µl)",
+        "abs",
+        "(absolute)",
+    ],
+)
+def test_concentrations_are_not_cells_even_where_they_add_up(tmp_path, unit):
+    with pytest.raises(InputError, match="is a concentration"):
+        read_manual(table(tmp_path, f"sample,Neut {unit},Lymph {unit}\na,8,92"), 100, [])
+
+
+@given(
+    st.lists(st.integers(0, 200), min_size=3, max_size=3),
+    st.integers(0, 3),
+    st.integers(0, 999),
+    st.booleans(),
+)
+def test_one_mistyped_number_in_a_table_of_counts_is_refused(
+    tmp_path_factory, cuts, column, typed, has_total
+):
+    row = np.diff([0, *sorted(cuts), 200])
+    assume(typed != row[column])
+    row[column] = typed
+    lines = ["sample,neut,lymph,mono,eos", "a,120,60,14,6", "b," + ",".join(map(str, row))]
+    path = table(tmp_path_factory.mktemp("typo"), "\n".join(lines))
+    with pytest.raises(InputError, match="line 3"):
+        read_manual(path, 200 if has_total else None, [])
 
 
 def test_agree_reads_the_store_as_the_model_counted_or_as_signed(store, tmp_path, capsys):
@@ -158,6 +206,24 @@ def test_agree_reads_result_files_once_each_and_plots_them(store, tmp_path, caps
     assert "&lt;b&gt;: manual 90.0%" in html
 
 
+def test_other_json_among_the_results_is_named_but_a_broken_result_stops_it(store, tmp_path, capsys):
+    (folder := tmp_path / "results").mkdir()
+    document = stored_scan(store, two(6, 10).elements(), sample_id="a")
+    for name in ("a.json", "a.fhir.json"):
+        write_report(folder / name, document, [])
+    (folder / "list.json").write_text("[]")
+    command = ["agree", str(table(tmp_path, "sample,neut,lymph\na,60,40")), "--json", "--results"]
+    for paths in ([folder], sorted(folder.iterdir())):
+        assert main([*command, *map(str, paths)]) == 0
+        study = json.loads(capsys.readouterr().out)
+        assert (study["samples"], study["classes"]["neutrophil"]["bias"]) == (1, 0)
+        assert "'a.fhir.json', 'list.json'" in study["notes"][-1]
+    for broken in (json.dumps(document)[:-9], json.dumps(document | {"counts": None})):
+        (folder / "b.json").write_text(broken)
+        assert main([*command, str(folder)]) == 1
+        assert "b.json: not a Leukoscope result" in capsys.readouterr().err
+
+
 def test_agree_with_nothing_to_compare_fails_with_the_cause(store, tmp_path, capsys):
     manual = table(tmp_path, "sample,neut,lymph\n7,60,40")
     stored_scan(store, sample_id="007")
@@ -173,6 +239,6 @@ def test_the_documented_table_is_read(tmp_path):
 
 
 def test_stages_of_immature_granulocytes_are_added(tmp_path):
-    samples, notes = read_manual(table(tmp_path, "sample,neut,Myelocytes,Metamyelocytes\na,5,1,2"), None, [])
+    samples, notes = read_manual(table(tmp_path, "sample,neut,Myelocytes,Metamyelocytes\na,5,1,2"), 8, [])
     assert samples == {"a": [Counter(neutrophil=5, immature_granulocyte=3)]}
     assert "myelocytes + metamyelocytes" in notes[-1]

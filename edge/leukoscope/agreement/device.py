@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from leukoscope.agreement.manual import Counts
 from leukoscope.errors import InputError
@@ -15,6 +15,8 @@ from leukoscope.results.database import Database
 from leukoscope.results.request import first_problem
 
 _MAX_RESULT_BYTES = 50_000_000
+_NAMED = 10
+_JSON = TypeAdapter(object)
 
 
 class Result(BaseModel):
@@ -46,20 +48,37 @@ def stored_results(database: Database, signed: bool) -> Iterator[Result]:
             yield result
 
 
-def saved_results(paths: Iterable[Path]) -> Iterator[Result]:
-    """Result files, and those in folders in order of name. One without a sample id goes by its file's name."""
-    for path in paths:
-        for file in sorted(path.glob("[!.]*.json")) if path.is_dir() else [path]:
-            if file.stat().st_size > _MAX_RESULT_BYTES:
-                raise InputError(f"{file}: larger than the limit of {_MAX_RESULT_BYTES // 10**6} MB")
-            try:
-                result = Result.model_validate_json(file.read_text(encoding="utf-8-sig"))
-            except UnicodeDecodeError:
-                raise InputError(f"{file}: not UTF-8 text; save it as UTF-8") from None
-            except ValidationError as error:
-                raise InputError(f"{file}: not a Leukoscope result ({first_problem(error)})") from None
-            result.sample_id = result.sample_id or file.stem
-            yield result
+def saved_results(paths: Iterable[Path]) -> tuple[list[Result], list[str]]:
+    """Result files, those in folders in order of name, and a note on any other JSON among them."""
+    files = [
+        file for path in paths for file in (sorted(path.glob("[!.]*.json")) if path.is_dir() else [path])
+    ]
+    results = {file: _saved_result(file) for file in files}
+    others = [file.name for file, result in results.items() if result is None]
+    notes = [f"Files passed over, as they are not JSON results: {some_of(others)}."] if others else []
+    return [result for result in results.values() if result], notes
+
+
+def _saved_result(file: Path) -> Result | None:
+    """None for sound JSON of another kind, such as a FHIR report. With no sample id, the file's name is it."""
+    if file.stat().st_size > _MAX_RESULT_BYTES:
+        raise InputError(f"{file}: larger than the limit of {_MAX_RESULT_BYTES // 10**6} MB")
+    try:
+        content = _JSON.validate_json(file.read_text(encoding="utf-8-sig"))
+        if not (isinstance(content, dict) and str(content.get("schema")).startswith("leukoscope.result/")):
+            return None
+        result = Result.model_validate(content)
+    except UnicodeDecodeError:
+        raise InputError(f"{file}: not UTF-8 text; save it as UTF-8") from None
+    except ValidationError as error:
+        raise InputError(f"{file}: not a Leukoscope result ({first_problem(error)})") from None
+    result.sample_id = result.sample_id or file.stem
+    return result
+
+
+def some_of(names: list[str]) -> str:
+    """The first few, for a note."""
+    return ", ".join(map(repr, names[:_NAMED])) + "..." * (len(names) > _NAMED)
 
 
 def counts_by_sample(

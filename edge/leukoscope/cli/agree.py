@@ -13,8 +13,6 @@ from leukoscope.errors import InputError
 if TYPE_CHECKING:
     from leukoscope.agreement.device import Result
 
-_NAMED_SAMPLES = 10
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -36,31 +34,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from leukoscope.agreement.compare import compare
-    from leukoscope.agreement.device import counts_by_sample
+    from leukoscope.agreement.device import counts_by_sample, some_of
     from leukoscope.agreement.manual import read_manual
     from leukoscope.agreement.study import Study
+    from leukoscope.durable import write_durably
 
     if args.report and args.report.suffix.lower() != ".html":
         raise InputError(f"{args.report} must end in .html")
     manual, manual_notes = read_manual(args.manual, args.cells, args.ignore)
-    device, device_notes = counts_by_sample(_results(args), manual, args.signed)
+    results, file_notes = _results(args)
+    device, device_notes = counts_by_sample(results, manual, args.signed)
+    device_notes += file_notes
     if missing := [sample for sample in manual if sample not in device]:
-        named = ", ".join(map(repr, missing[:_NAMED_SAMPLES])) + "..." * (len(missing) > _NAMED_SAMPLES)
-        device_notes.append(f"No device result for {len(missing)} of {len(manual)} samples: {named}.")
+        device_notes.append(
+            f"No device result for {len(missing)} of {len(manual)} samples: {some_of(missing)}."
+        )
     if not device:
         raise InputError(" ".join(["nothing to compare; sample ids must match exactly.", *device_notes]))
     study = Study(args.signed, compare(manual, device), manual_notes + device_notes)
     print(json.dumps(study.to_json()) if args.json else study.text())
     if args.report:
-        args.report.write_text(study.page(), encoding="utf-8")
+        write_durably(args.report, study.page().encode(errors="replace"))
     return 0
 
 
-def _results(args: argparse.Namespace) -> "list[Result]":
+def _results(args: argparse.Namespace) -> "tuple[list[Result], list[str]]":
     from leukoscope.agreement.device import saved_results, stored_results
     from leukoscope.config.file import load_config
 
     if args.results:
-        return list(saved_results(args.results))
+        return saved_results(args.results)
     with existing_store(load_config(args.config)) as store:
-        return list(stored_results(store.database, args.signed))
+        return list(stored_results(store.database, args.signed)), []
