@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from leukoscope.errors import InputError
+from leukoscope.outputs import REPORTS, check_output
 from leukoscope.reports import report_ending
 
 
@@ -27,7 +28,7 @@ def writable_file(text: str) -> Path:
 
 def _report_file(text: str) -> Path:
     try:
-        report_ending(text)
+        check_output(Path(text), REPORTS[report_ending(text)])
     except InputError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
-    return writable_file(text)
+    return Path(text)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from leukoscope.config.report import DEFAULT_SETTINGS, ReportSection
+from leukoscope.durable import write_durably
 from leukoscope.reports import report_ending
 from leukoscope.reports.fhir import diagnostic_report
 from leukoscope.reports.page import report_page
@@ -29,4 +30,4 @@ def write_report(
 ) -> None:
     """Save a report in the form that the file's name asks for."""
     text = report_text(report_ending(path.name), document, cells, settings)
-    path.write_text(text, encoding="utf-8", errors="replace", newline="")
+    write_durably(path, text.encode(errors="replace"))
