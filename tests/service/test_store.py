@@ -62,7 +62,7 @@ def test_cells_fields_and_patches_come_back_as_they_went_in(store):
 def test_the_file_is_private_and_in_wal_mode(store, tmp_path):
     stored_scan(store)
     files = {path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()}
-    assert files == {FILE_NAME + suffix: 0o600 for suffix in ("", "-wal", "-shm")}
+    assert files == {FILE_NAME + suffix: 0o600 for suffix in ("", "-wal", "-shm")} | {"results.made": 0o600}
 
 
 def test_a_store_of_another_version_or_a_damaged_one_is_refused_and_left_alone(tmp_path):

@@ -20,8 +20,9 @@ def add_config(parser: "argparse._ActionsContainer", *, required: bool = True) -
 
 def existing_store(config: "Config") -> "Store":
     """The store, or InputError if the device has never made one."""
+    from leukoscope.results.database import was_made
     from leukoscope.results.store import FILE_NAME, Store
 
-    if not (config.state_dir / FILE_NAME).exists():
+    if not was_made(config.state_dir / FILE_NAME):
         raise InputError(f"{config.state_dir} holds no scans")
     return Store(config.state_dir)

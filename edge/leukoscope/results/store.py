@@ -3,14 +3,15 @@
 import json
 import shutil
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import cv2
 
-from leukoscope.errors import InputError
+from leukoscope.errors import HardwareError, InputError, LeukoscopeError
 from leukoscope.results.absolute import absolute_counts
 from leukoscope.results.cell import Cell
 from leukoscope.results.clock import clock_is_synchronised
@@ -69,7 +70,9 @@ class Store:
         self.database.close()
 
     def begin(self, request: ScanRequest, model: Mapping[str, str], *, simulated: bool = False) -> str:
-        """Open a scan and return its id. Raise StoreError if the disk is nearly full."""
+        """Open a scan and return its id. Raise StoreError if the store is damaged or the disk nearly full."""
+        if self.database.damage:
+            raise self.database.damage
         if (free_mb := self.free_mb()) < self._min_free_mb:
             raise StoreError(
                 f"the disk is nearly full: {free_mb} MB free in {self.database.path.parent}, and a scan "
@@ -118,6 +121,29 @@ class Store:
         """Close a scan and queue its result, in one transaction. `extra` keys join the document."""
         with self.database.writing() as sql:
             return self._finish(sql, scan_row(sql, scan_id), status, reason, utc_now(), extra)
+
+    def abandon(self, scan_id: str, failure: BaseException, cancelled: str | None = None) -> Document:
+        """Close a scan that an exception ended. `cancelled` is the reason, if somebody asked it to stop."""
+        if isinstance(failure, KeyboardInterrupt):
+            return self.finish(scan_id, "incomplete", "stopped by Ctrl-C")
+        if isinstance(failure, HardwareError):
+            return self.finish(scan_id, "incomplete", cancelled or str(failure))
+        explained = isinstance(failure, LeukoscopeError | OSError)
+        return self.finish(scan_id, "failed", str(failure) if explained else f"unexpected {failure!r}")
+
+    @contextmanager
+    def closed_on_failure(self, scan_id: str) -> Iterator[None]:
+        """Whatever is raised inside, the scan is not left running, to be taken later for a power cut."""
+        try:
+            yield
+        except BaseException as failure:
+            if self.document(scan_id) is None:
+                self.abandon(scan_id, failure)
+            raise
+
+    def issue(self, sql: sqlite3.Connection, document: Document) -> None:
+        """Give out a result, or a revision of one, within the transaction that stores it."""
+        self.outbox.put(sql, document)
 
     def recover(self) -> list[Document]:
         """Close, as incomplete, the scans that a dead process left open."""
@@ -213,7 +239,7 @@ class Store:
             "UPDATE scans SET status = ?, updated_utc = ?, document = ? WHERE sequence = ?",
             (status, finished_utc, json.dumps(without_cells(document)), scan["sequence"]),
         )
-        self.outbox.put(sql, document)
+        self.issue(sql, document)
         return document
 
 

@@ -12,6 +12,8 @@ from leukoscope.results.store import Field, PlacedCell, Store
 from leukoscope.scan.report import FieldReport, Observer, ScanResult
 from leukoscope.vision.image import Image
 
+_CHECK_PATIENCE_S = 10.0
+
 
 @contextmanager
 def open_store(config: Config) -> Iterator[Store]:
@@ -24,6 +26,7 @@ def open_store(config: Config) -> Iterator[Store]:
             raise StoreError(f"another Leukoscope is using {config.state_dir}; stop it first") from None
         publishes = config.mqtt is not None
         with Store(config.state_dir, publishes=publishes, min_free_mb=config.store.min_free_mb) as store:
+            store.database.check(_CHECK_PATIENCE_S)
             store.recover()
             yield store
 

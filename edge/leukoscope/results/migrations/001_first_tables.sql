@@ -1,4 +1,4 @@
--- The store's tables. A change after a release needs a new VERSION in database.py, and a migration.
+-- The tables of version 1.
 -- Whatever belongs to a scan refers to it ON DELETE CASCADE, so that a retention rule removes all of it.
 
 CREATE TABLE scans (
