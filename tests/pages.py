@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
@@ -11,7 +12,7 @@ from devices import REPOSITORY, device, rig_file
 from leukoscope.results.cell import Cell
 from leukoscope.results.request import ScanRequest
 from leukoscope.results.store import PlacedCell
-from leukoscope.review.desk import Desk
+from leukoscope.review.desk import Desk, namesakes
 from leukoscope.review.record import read_review
 from leukoscope.simulator.patches import drawn_patches
 from leukoscope.simulator.rigs import SMALL
@@ -28,6 +29,7 @@ _QUIET = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+_SAMPLE_IDS = (f"T-{number:04}" for number in itertools.count())
 
 
 @contextmanager
@@ -48,7 +50,11 @@ def _patches():
 
 
 def stored_slide(store, labels, status="complete", simulated=False, **request):
-    """Store a scan whose cells have pictures and grow more certain in turn. Return its id and its cells' ids."""
+    """Store a scan whose cells have pictures and grow more certain in turn. Return its id and its cells' ids.
+
+    It has a sample id of its own, unless `sample_id` says otherwise.
+    """
+    request.setdefault("sample_id", next(_SAMPLE_IDS))
     scan_id = store.begin(ScanRequest(**request), {"id": "first", "recipe": "default"}, simulated=simulated)
     for number, label in enumerate(labels):
         best = "monocyte" if label == "unidentified" else label
@@ -64,9 +70,15 @@ def review_of(store, scan_id):
         return read_review(sql, scan_id)
 
 
+class _InformedDesk(Desk):
+    def sign(self, beside=None):
+        others = namesakes(self.store, review_of(self.store, self.scan_id).document)
+        return super().sign([other["sequence"] for other in others] if beside is None else beside)
+
+
 def desk(store, scan_id, reviewer="Reviewer A"):
-    """A desk that has seen the latest version."""
-    return Desk(store, scan_id, review_of(store, scan_id).version, reviewer)
+    """A desk that has seen the latest version, and the other scans of the same sample."""
+    return _InformedDesk(store, scan_id, review_of(store, scan_id).version, reviewer)
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from leukoscope.errors import InputError
 from leukoscope.results.request import ScanRequest
-from leukoscope.review.desk import ConflictError, Desk
+from leukoscope.review.desk import ConflictError, Desk, undoable
 from leukoscope.review.labels import KEYS, labels_on_offer
 from pages import desk, review_of, stored_slide
 
@@ -52,6 +52,25 @@ def test_signing_is_refused(store, labels, reviewer, cause):
         desk(store, scan, reviewer).sign()
     assert review_of(store, scan).document["review"] == "unreviewed"
     assert store.outbox.waiting() == 1
+
+
+def test_a_slide_is_signed_only_once_it_has_a_sample_id(store):
+    scan, _ = stored_slide(store, ["neutrophil"], sample_id=None)
+    with pytest.raises(InputError, match="no sample id"):
+        desk(store, scan).sign()
+    desk(store, scan).describe(ScanRequest(sample_id="S1"))
+    assert desk(store, scan).sign().document["review"] == "signed"
+
+
+def test_signing_names_every_other_scan_that_now_bears_the_sample_id(store):
+    ids = ("s1", "mistyped", "S1", "S10", "S1")
+    _, corrected, renamed, _, scan = (stored_slide(store, ["neutrophil"], sample_id=text)[0] for text in ids)
+    desk(store, corrected).describe(ScanRequest(sample_id="S1"))
+    desk(store, renamed).describe(ScanRequest(sample_id="S2"))
+    for seen, missed in (([], 2), ([1], 2), ([2], 1)):
+        with pytest.raises(ConflictError, match=f"scan {missed} has the same sample id"):
+            desk(store, scan).sign(seen)
+    assert desk(store, scan).sign([1, 2]).document["review"] == "signed"
 
 
 def test_a_change_after_signing_is_unreviewed_until_signed_as_a_new_revision(store):
@@ -108,7 +127,7 @@ def test_undoing_retraces_every_step(store, steps):
     for earlier in reversed(states[:-1]):
         review = desk(store, scan).undo()
         assert (review.labels, review.document) == (earlier.labels, earlier.document)
-    assert not review_of(store, scan).undoable()
+    assert not undoable(review_of(store, scan))
 
 
 def test_a_stale_view_can_neither_change_nor_sign(store):

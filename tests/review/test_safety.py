@@ -177,6 +177,25 @@ def test_accounts_are_managed_beside_a_running_page(store, tmp_path, monkeypatch
     assert users("remove", NAME) == 1
 
 
+def test_the_page_stays_locked_when_the_last_account_goes_until_it_is_unlocked(
+    web, controller, tmp_path, capsys
+):
+    def users(*words):
+        return main(["users", *words, "--config", str(rig_file(tmp_path))])
+
+    Accounts(controller.store.database).put(NAME, PASSWORD)
+    assert users("unlock") == 1
+    assert users("remove", NAME) == 0
+    assert "locked" in capsys.readouterr().err
+    for password in (PASSWORD, ""):
+        assert web.post("/api/login", json={"name": NAME, "password": password}).status_code == 401
+    refusal = web.get("/scans")
+    assert refusal.status_code == 401
+    assert "users add" in refusal.text
+    assert users("unlock") == 0
+    assert web.get("/scans").status_code == 200
+
+
 def test_a_refused_upload_is_not_held_in_memory(tmp_path):
     piece, pieces = bytes(100_000), 300
     with paged_device(tmp_path) as service:

@@ -9,7 +9,11 @@ from leukoscope.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", choices=["add", "remove", "list"], help="add also changes a password")
+    parser.add_argument(
+        "action",
+        choices=["add", "remove", "list", "unlock"],
+        help="add also changes a password; unlock drops the login once no account is left",
+    )
     parser.add_argument("name", nargs="?", metavar="NAME", help="the name that reports will bear")
     add_config(parser)
 
@@ -19,16 +23,22 @@ def run(args: argparse.Namespace) -> int:
     from leukoscope.results.store import Store
     from leukoscope.review.accounts import Accounts, checked_name
 
-    if (args.action == "list") == (args.name is not None):
-        raise InputError("add and remove take a NAME, and list takes none")
+    if (args.action in ("add", "remove")) != (args.name is not None):
+        raise InputError("add and remove take a NAME, and list and unlock take none")
     with Store(load_config(args.config).state_dir) as store:
         accounts = Accounts(store.database)
         if args.action == "add":
             accounts.put(checked_name(args.name), _new_password())
         elif args.action == "remove":
             accounts.remove(args.name)
+        elif args.action == "unlock":
+            accounts.unlock()
         for account in accounts.all().values():
             print(account.name)
+        if accounts.locks_the_page() and not accounts.all():
+            print(
+                "No account is left. The page is locked until `users add` or `users unlock`.", file=sys.stderr
+            )
     return 0
 
 

@@ -33,7 +33,10 @@ def account_key(name: str) -> str:
 
 
 class Accounts:
-    """Kept in the store, so a change takes effect in a running service at once."""
+    """Kept in the store, so a change takes effect in a running service at once.
+
+    A removed account keeps its row, without a hash, so that the page stays locked when the last one goes.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -47,13 +50,26 @@ class Accounts:
             sql.execute("INSERT OR REPLACE INTO accounts VALUES (?, ?, ?)", row)
 
     def remove(self, name: str) -> None:
-        """Delete an account. What its owner signed keeps the name."""
+        """End an account. What its owner signed keeps the name."""
         with self._database.writing() as sql:
-            if not sql.execute("DELETE FROM accounts WHERE key = ?", (account_key(name),)).rowcount:
+            ending = "UPDATE accounts SET password_hash = '' WHERE key = ? AND password_hash != ''"
+            if not sql.execute(ending, (account_key(name),)).rowcount:
                 raise InputError(f"there is no account {name!r}")
+
+    def unlock(self) -> None:
+        """Let the page open without a login again, once every account has been removed."""
+        with self._database.writing() as sql:
+            if sql.execute("SELECT 1 FROM accounts WHERE password_hash != ''").fetchone():
+                raise InputError("the page needs a login while there are accounts; remove them first")
+            sql.execute("DELETE FROM accounts")
+
+    def locks_the_page(self) -> bool:
+        """Whether there is an account, or has been one since the page was last unlocked."""
+        with self._database.reading() as sql:
+            return sql.execute("SELECT 1 FROM accounts").fetchone() is not None
 
     def all(self) -> dict[str, Account]:
         """Every account, by its key."""
         with self._database.reading() as sql:
-            rows = sql.execute("SELECT * FROM accounts ORDER BY key")
+            rows = sql.execute("SELECT * FROM accounts WHERE password_hash != '' ORDER BY key")
             return {row["key"]: Account(row["name"], row["password_hash"]) for row in rows}

@@ -2,26 +2,52 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from leukoscope.errors import InputError, LeukoscopeError
 from leukoscope.results.clock import clock_is_synchronised
-from leukoscope.results.document import utc_now, without_cells
+from leukoscope.results.document import Document, utc_now, without_cells
 from leukoscope.results.request import ScanRequest
 from leukoscope.results.store import Store
 from leukoscope.review.accounts import checked_name
 from leukoscope.review.draft import obstacle_to_signing
+from leukoscope.review.history import Search, find_scans
 from leukoscope.review.labels import labels_on_offer
-from leukoscope.review.record import Kind, Review, Values, read_review
+from leukoscope.review.record import Edit, Kind, Review, Values, read_review
 
 MAX_COMMENT_LETTERS = 500
+_MOST_MATCHES = 10_000
 _NOTHING = Values({}, {})
 
 
 class ConflictError(LeukoscopeError):
     """Someone else changed the review first."""
+
+
+def undoable(review: Review) -> list[Edit]:
+    """The changes that are neither undone nor signed, oldest first."""
+    standing: list[Edit] = []
+    for edit in review.edits:
+        if edit.kind == "change":
+            standing.append(edit)
+        elif edit.kind == "undo":
+            standing.pop()
+        else:
+            standing.clear()
+    return standing
+
+
+def namesakes(store: Store, document: Document) -> list[Document]:
+    """The other scans that now bear this one's sample id, in either case: repeats, or a mix-up."""
+    if not (sample_id := document["sample_id"]):
+        return []
+    return [
+        other
+        for other in find_scans(store.database, Search(sample=sample_id), _MOST_MATCHES)
+        if other["id"] != document["id"] and other["sample_id"].casefold() == sample_id.casefold()
+    ]
 
 
 @dataclass(frozen=True)
@@ -32,6 +58,8 @@ class Desk:
     scan_id: str
     version: int
     reviewer: str | None
+    within: sqlite3.Connection | None = None
+    """A transaction that this desk shares with others, for a step across slides."""
 
     def label(self, labels: Mapping[int, str]) -> Review:
         """Give cells their classes, as one step. Naming the model's own class confirms it."""
@@ -62,17 +90,23 @@ class Desk:
     def undo(self) -> Review:
         """Take back the last change since signing. The audit trail keeps both."""
         with self._turn() as (sql, review):
-            if not (edit := review.undoable()):
+            if not (edits := undoable(review)):
                 raise InputError("there is nothing to undo")
-            return self._change(sql, review, "undo", edit.old)
+            return self._change(sql, review, "undo", edits[-1].old)
 
-    def sign(self) -> Review:
-        """Issue the result as a new revision, and queue it for the broker."""
+    def sign(self, beside: Collection[int] = ()) -> Review:
+        """Issue the result as a new revision, and queue it for the broker.
+
+        `beside` holds the sequence numbers of the namesakes that the reviewer has been shown.
+        """
         if not self.reviewer:
             raise InputError("signing needs the reviewer's name")
         with self._turn() as (sql, review):
             if obstacle := obstacle_to_signing(review.document):
                 raise InputError(f"this cannot be signed: {obstacle}")
+            others = namesakes(self.store, review.document)
+            if unseen := [other["sequence"] for other in others if other["sequence"] not in beside]:
+                raise ConflictError(f"scan {unseen[0]} has the same sample id; look at it before you sign")
             document = {
                 **review.document,
                 "review": "signed",
@@ -85,16 +119,15 @@ class Desk:
                 "INSERT INTO revisions VALUES (?, ?, ?)",
                 (review.sequence, document["revision"], json.dumps(document)),
             )
-            self.store.outbox.put(sql, document)
+            self.store.issue(sql, document)
             return self._record(sql, review, "sign", _NOTHING, _NOTHING)
 
     @contextmanager
     def _turn(self) -> Iterator[tuple[sqlite3.Connection, Review]]:
-        with self.store.database.writing() as sql:
+        with nullcontext(self.within) if self.within else self.store.database.writing() as sql:
             review = read_review(sql, self.scan_id)
             if review.version != self.version:
-                other = (review.edits and review.edits[-1].reviewer) or "Someone else"
-                raise ConflictError(f"{other} changed this slide meanwhile, so your change was not made")
+                raise ConflictError(_overtaken(review))
             yield sql, review
 
     def _change(self, sql: sqlite3.Connection, review: Review, kind: Kind, wanted: Values) -> Review:
@@ -131,3 +164,10 @@ class Desk:
             (json.dumps(without_cells(review.document)), review.sequence),
         )
         return review
+
+
+def _overtaken(review: Review) -> str:
+    last = review.edits[-1] if review.edits else None
+    who = (last and last.reviewer) or "Someone else"
+    did = "signed" if last and last.kind == "sign" else "changed"
+    return f"{who} {did} slide {review.document['sample_id'] or review.sequence} meanwhile"

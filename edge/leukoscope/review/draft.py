@@ -51,4 +51,6 @@ def obstacle_to_signing(document: Document) -> str | None:
         return f"nothing has changed since revision {document['revision']}"
     if left := document["counts"][UNIDENTIFIED]:
         return f"{left} unidentified {'cell is' if left == 1 else 'cells are'} left"
-    return None if document["total"] else "no white cell was counted"
+    if not document["total"]:
+        return "no white cell was counted"
+    return None if document["sample_id"] else "the slide has no sample id"

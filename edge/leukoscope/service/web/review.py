@@ -16,7 +16,7 @@ from leukoscope.results.cell import Cell
 from leukoscope.results.document import Document, without_cells
 from leukoscope.results.flags import MEANINGS
 from leukoscope.results.request import ScanRequest
-from leukoscope.review.desk import MAX_COMMENT_LETTERS, Desk
+from leukoscope.review.desk import MAX_COMMENT_LETTERS, Desk, undoable
 from leukoscope.review.draft import obstacle_to_signing, relabelled
 from leukoscope.review.labels import labels_on_offer, title, urgency
 from leukoscope.review.record import Review, read_review
@@ -159,7 +159,7 @@ def _state(review: Review) -> dict[str, Any]:
         "flags": {title(flag): MEANINGS[flag] for flag in document["flags"]},
         "obstacle": obstacle_to_signing(document),
         "next_revision": len(review.issued),
-        "can_undo": bool(review.undoable()),
+        "can_undo": bool(undoable(review)),
         "cells": [cell_json(review, key) for key in review.cells],
     }
 

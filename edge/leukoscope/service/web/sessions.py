@@ -14,6 +14,7 @@ SESSION_S = 8 * 3600
 LOCK_S = 300
 TRIES_FOR_A_NAME = 5
 TRIES_FOR_AN_ADDRESS = 20
+NO_ACCOUNT = "no account is left; add one on the device with `leukoscope users add NAME`"
 
 
 class LoginError(LeukoscopeError):
@@ -37,10 +38,11 @@ class Sessions:
         self._trying = threading.Lock()
 
     def user(self, token: str) -> str | None:
-        """The name behind a token, or LoginError. None where the page needs no accounts and has none."""
-        accounts = self._accounts.all().values()
-        if not (accounts or self._always):
+        """The name behind a token, or LoginError. None where the page needs no login."""
+        if not (self._always or self._accounts.locks_the_page()):
             return None
+        if not (accounts := self._accounts.all().values()):
+            raise LoginError(NO_ACCOUNT)
         account, ends_s = self._open.get(token, (None, 0.0))
         # Removing an account, or changing its password, ends its sessions.
         if not account or account not in accounts or self._now_s() > ends_s:
