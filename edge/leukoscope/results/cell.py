@@ -25,6 +25,8 @@ class Cell:
     radius_px: float = 0.0
     cut: bool = False
     """True where the frame's edge may hide part of the cell."""
+    clumped: bool = False
+    """True where it stands for a clump that may hold more cells than were told apart."""
     patch: Image | None = dataclasses.field(default=None, repr=False, compare=False)
     """The white-balanced surroundings, at the size and scale set in `vision.patch`."""
 

@@ -21,6 +21,7 @@ MEANINGS = {
     "reactive_lymphocytes": "over 5% of the white cells are reactive lymphocytes",
     "erythroblasts": "nucleated red cells were seen",
     "smudge_rich": "over 10 smudges per 100 white cells; lymphocytes may be undercounted",
+    "clumps": "white cells lie in clumps that could not be taken apart; they are undercounted",
     "many_unidentified": "over 5% of the white cells could not be identified",
     "unreadable": "stain or focus lies outside what the model can read; do not rely on this differential",
 }
@@ -39,6 +40,7 @@ def flags_for(cells: Sequence[Cell], target: int = ROUTINE_COUNT) -> list[str]:
         "reactive_lymphocytes": seen["reactive_lymphocyte"] > _REACTIVE_SHARE * total,
         "erythroblasts": seen["erythroblast"] > 0,
         "smudge_rich": seen["smudge"] > _SMUDGE_SHARE * total,
+        "clumps": any(cell.clumped for cell in cells),
         "many_unidentified": seen[UNIDENTIFIED] > _UNIDENTIFIED_SHARE * total,
         "unreadable": sum(not cell.readable for cell in cells) > _UNREADABLE_SHARE * len(cells),
     }
