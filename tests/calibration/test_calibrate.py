@@ -40,6 +40,7 @@ class Operator(io.StringIO):
 def calibrate(monkeypatch, capsys):
     def run(rig, **operator):
         """The figures, or the error's line."""
+        rig.confirm_direction()
         monkeypatch.setattr("sys.stdin", Operator(rig, **operator))
         status = main(["calibrate", "--config", str(rig.path), "--json"])
         shown = capsys.readouterr()

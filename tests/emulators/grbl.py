@@ -1,4 +1,7 @@
-"""GRBL 1.1: its lock, queue, hold, reset, sleep, homing and reports."""
+"""GRBL 1.1: its lock, queue, hold, reset, sleep, homing, soft limits and reports.
+
+What it does with open switches follows `limits_go_home`, and when it holds its motors `st_go_idle`.
+"""
 
 import math
 import re
@@ -7,6 +10,7 @@ from emulators.board import Board
 
 SETTINGS = {
     1: 25,
+    3: 0,
     10: 1,
     13: 0,
     20: 0,
@@ -41,11 +45,16 @@ class GrblEmulator(Board):
         self.settings = SETTINGS | dict(settings)
         self.home_um, self.version, self.resets_on_open = home_um, version, resets_on_open
         self.homing_s, self.homing_alarm = 0.05, None
+        self.open_switches = ""
         self.steps = [0, 0, 0]
         self.braking_times_s = []
         self._lost_steps = [0, 0, 0]
         self._pending, self._owes_ok, self._reports, self._stuck = "", False, 0, False
         self.state = "Alarm" if self.settings[22] else "Idle"
+
+    @property
+    def energised(self):
+        return self.moving or (self.settings[1] == 255 and self.state != "Sleep")
 
     def opened(self):
         if self.resets_on_open:
@@ -128,8 +137,13 @@ class GrblEmulator(Board):
             self.say("error:22")
             return
         offset = (0, 0, 0) if "53" in codes else WORK_OFFSET_MM
+        target_mm = [values[axis] + offset[i] for i, axis in enumerate("XYZ")]
+        if self.settings[20] and not all(-self.settings[130 + i] <= target_mm[i] <= 0 for i in range(3)):
+            self.state, self._stuck = "Alarm", True
+            self.say("ALARM:2", "[MSG:Reset to continue]")
+            return
         self._start = self.steps
-        self._end = [round((values[a] + offset[i]) * self.settings[100 + i]) for i, a in enumerate("XYZ")]
+        self._end = [round(mm * self.settings[100 + i]) for i, mm in enumerate(target_mm)]
         legs = {i: abs(self._end[i] - self._start[i]) / self.settings[100 + i] for i in range(3)}
         if length := math.hypot(*legs.values()):
             most = [
@@ -157,9 +171,14 @@ class GrblEmulator(Board):
         if self.now_s() - self._ticked_s < self.homing_s:
             return
         self.moving = False
-        if self.homing_alarm:
+        if self.open_switches:
+            # The search ends at once, and the pull-off follows. Z has the first cycle to itself.
+            for i in [2] if "Z" in self.open_switches else [0, 1]:
+                self.steps[i] += round(1000 * self.settings[27] / self._um_per_step(i))
+            self._tell_place()
+        if alarm := 8 if self.open_switches else self.homing_alarm:
             self.state = "Alarm"
-            self.say(f"ALARM:{self.homing_alarm}")
+            self.say(f"ALARM:{alarm}")
             self._boot()
             return
         self.steps = [
@@ -183,7 +202,10 @@ class GrblEmulator(Board):
         self.steps = steps
 
     def _tell_place(self):
-        self.moved_to([(self.steps[i] + self._lost_steps[i]) * self._um_per_step(i) for i in range(3)])
+        ways = [-1 if int(self.settings[3]) >> i & 1 else 1 for i in range(3)]
+        self.moved_to(
+            [ways[i] * (self.steps[i] + self._lost_steps[i]) * self._um_per_step(i) for i in range(3)]
+        )
 
     def _report(self):
         def text(point_mm):
@@ -194,4 +216,5 @@ class GrblEmulator(Board):
         place = f"MPos:{text(machine)}" if self.settings[10] & 1 else f"WPos:{text(work)}"
         offset = "" if self._reports % 10 else f"|WCO:{text(WORK_OFFSET_MM)}"
         self._reports += 1
-        self.say(f"<{self.state}|{place}|FS:0,0{offset}>")
+        inputs = f"|Pn:{self.open_switches}" if self.open_switches else ""
+        self.say(f"<{self.state}|{place}|FS:0,0{inputs}{offset}>")

@@ -16,6 +16,7 @@ from emulators.grbl import GrblEmulator
 from emulators.sangaboard import SangaboardEmulator
 from leukoscope.config.file import load_config
 from leukoscope.hardware.clock import SystemClock
+from leukoscope.hardware.direction import ZDirection
 from leukoscope.hardware.protocols import Exposure, Position
 from leukoscope.instrument import parts
 from leukoscope.instrument.assembly import open_instrument
@@ -83,6 +84,8 @@ class EmulatedRig(ExitStack):
         self.patch.setattr(parts, "pin_factory", lambda chip: self.header)
         self.patch.setattr(parts, "SystemClock", lambda: self.clock)
         self.motors_um = Position(0, 0, 0)
+        self.z_wiring = 1
+        """-1 for a Z motor that turns the other way."""
 
     @property
     def config(self):
@@ -98,9 +101,18 @@ class EmulatedRig(ExitStack):
         for table in ["[camera]\n", "[stage]\n"] if self.board is not self.header else ["[camera]\n"]:
             self.edit(table, f"{table}timeout_s = 0.4\n")
 
-    def open(self):
+    def confirm_direction(self):
+        """Store what an operator would have confirmed on an earlier day."""
+        config, grbl = self.config, isinstance(self.board, GrblEmulator)
+        settings = {f"${number}": self.board.settings[number] for number in (3, 22, 23, 102)} if grbl else {}
+        if config.stage.driver != "manual":
+            ZDirection(config.state_dir, config.stage, settings).confirm()
+
+    def open(self, confirm_direction=True):
         """The instrument, with the true geometry stored as its calibration and no correction of its frames."""
         config = self.config
+        if confirm_direction:
+            self.confirm_direction()
         calibration = Calibration(
             measured_at=datetime.now(UTC),
             rig=rig_settings(config),
@@ -125,7 +137,8 @@ class EmulatedRig(ExitStack):
         return instrument
 
     def _drive(self, place_um):
-        self.motors_um = Position(*place_um)
+        x_um, y_um, z_um = place_um
+        self.motors_um = Position(x_um, y_um, self.z_wiring * z_um)
         self.scope.carriage.drive(self.motors_um)
 
     def _stage(self, stage, options):

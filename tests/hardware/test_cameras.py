@@ -60,7 +60,7 @@ def test_the_fake_video_capture_has_only_opencvs_methods():
 
 
 @pytest.mark.parametrize("driver", ["picamera2", "usb"])
-def test_b6_a_new_exposure_holds_from_the_next_frame(emulate, driver):
+def test_a_new_exposure_holds_from_the_next_frame(emulate, driver):
     rig = emulate("manual", driver, vignetting=0, colour_cast=(1, 1, 1))
     rig.scope.faults.add(Fault.NO_SLIDE)
     camera = rig.open().camera
@@ -69,7 +69,7 @@ def test_b6_a_new_exposure_holds_from_the_next_frame(emulate, driver):
     assert [camera.capture().mean() for _ in range(6)] == pytest.approx([120] * 6, abs=2)
 
 
-def test_b6_few_buffers_and_an_exposure_that_drifts_is_a_fault(emulate):
+def test_few_buffers_and_an_exposure_that_drifts_is_a_fault(emulate):
     rig = emulate("manual")
     camera, fake = rig.open().camera, rig.sensor.opened[0]
     assert fake.config["buffer_count"] <= 4
@@ -80,7 +80,7 @@ def test_b6_few_buffers_and_an_exposure_that_drifts_is_a_fault(emulate):
     assert fake.held == 0
 
 
-def test_b3_a_hung_camera_is_closed_and_can_be_opened_again(emulate):
+def test_a_hung_camera_is_closed_and_can_be_opened_again(emulate):
     rig = emulate("manual")
     rig.be_impatient()
     instrument = rig.open()
@@ -129,7 +129,7 @@ def test_a_tuning_file_is_passed_on_if_it_exists(emulate, tmp_path):
     assert rig.sensor.opened[0].tuning == str(tmp_path / "tuning.json")
 
 
-def test_b1_a_numpy_clash_shows_the_real_error_and_its_remedy(emulate, tmp_path):
+def test_a_numpy_clash_shows_the_real_error_and_its_remedy(emulate, tmp_path):
     rig = emulate("manual")
     rig.patch.delitem(sys.modules, "picamera2")
     rig.patch.syspath_prepend(tmp_path)

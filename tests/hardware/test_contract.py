@@ -38,7 +38,7 @@ def rig(request, emulate):
         scope, stage = emulated.scope, instrument.stage
 
         def holding():
-            return emulated.board.state != "Sleep" if request.param == "grbl" else emulated.board.energised
+            return emulated.board.energised
 
     start, true_start = np.array(stage.position()), np.array(scope.carriage.position())
     return SimpleNamespace(
@@ -86,7 +86,7 @@ def test_a_move_runs_in_the_background_until_another_thread_stops_it(rig):
     assert rig.truly() == pytest.approx(rig.counted())
 
 
-def test_b13_released_motors_cool_and_keep_their_place(rig):
+def test_released_motors_cool_and_keep_their_place(rig):
     move(rig.stage, rig.at(10, 10, 2))
     assert rig.holding()
     rig.stage.release()
@@ -120,20 +120,20 @@ def optics(request, emulate):
     )
 
 
-def test_b4_frames_are_blue_green_red(optics):
+def test_frames_are_blue_green_red(optics):
     optics.scope.faults.add(Fault.NO_SLIDE)
     frame = optics.camera.capture()
     assert frame.dtype == np.uint8
     assert frame[140:160, 190:210].mean(axis=(0, 1)) == pytest.approx([120, 180, 240], abs=3)
 
 
-def test_b5_frames_have_no_padding(optics):
+def test_frames_have_no_padding(optics):
     frame = optics.camera.capture()
     assert frame.shape == (300, 400, 3)
     assert frame[:, -1].mean() > 60
 
 
-def test_b2_a_frame_shows_nothing_from_before_the_call(optics):
+def test_a_frame_shows_nothing_from_before_the_call(optics):
     before = optics.camera.capture()
     optics.scope.carriage.drive(Position(21, 0, 0))
     after = optics.camera.capture()
@@ -141,7 +141,7 @@ def test_b2_a_frame_shows_nothing_from_before_the_call(optics):
     assert np.abs(after.astype(int) - optics.scope.render()).mean() < 3
 
 
-def test_b3_a_hung_camera_fails_in_time_and_can_be_closed(optics):
+def test_a_hung_camera_fails_in_time_and_can_be_closed(optics):
     optics.camera.capture()
     optics.hang()
     with pytest.raises(HardwareError, match="no frame within"):

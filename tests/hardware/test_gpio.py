@@ -153,12 +153,12 @@ def lgpio(tmp_path, monkeypatch):
         sys.modules.pop(module, None)
 
 
-def test_b7_the_chip_is_found_by_label_or_by_override(lgpio):
+def test_the_chip_is_found_by_label_or_by_override(lgpio):
     assert gpio_pins.pin_factory(None).chip == 15
     assert gpio_pins.pin_factory(4).chip == 4
 
 
-def test_b7_no_other_chip_or_backend_stands_in(lgpio):
+def test_no_other_chip_or_backend_stands_in(lgpio):
     (lgpio.parent / "gpiochip15").unlink()
     with pytest.raises(HardwareError, match=r"gpiochip0 is gpio-brcmstb.*set gpio_chip"):
         gpio_pins.pin_factory(None)
@@ -166,7 +166,7 @@ def test_b7_no_other_chip_or_backend_stands_in(lgpio):
         gpio_pins.pin_factory(9)
 
 
-def test_b7_a_gpiozero_that_ignores_the_chip_is_refused(lgpio):
+def test_a_gpiozero_that_ignores_the_chip_is_refused(lgpio):
     gpio_pins.pin_factory(0)
     with (
         mock.patch("gpiozero.pins.lgpio.LGPIOFactory.chip", 4),
@@ -175,20 +175,20 @@ def test_b7_a_gpiozero_that_ignores_the_chip_is_refused(lgpio):
         gpio_pins.pin_factory(None)
 
 
-def test_b8_lgpio_makes_its_pipe_outside_the_working_directory(lgpio, tmp_path, monkeypatch):
+def test_lgpio_makes_its_pipe_outside_the_working_directory(lgpio, tmp_path, monkeypatch):
     (tmp_path / "cwd").mkdir()
     monkeypatch.chdir(tmp_path / "cwd")
     gpio_pins.pin_factory(None)
     assert (Path.cwd().name, list(Path.cwd().iterdir())) == ("cwd", [])
 
 
-def test_b8_a_missing_pipe_is_explained(lgpio):
+def test_a_missing_pipe_is_explained(lgpio):
     lgpio.write_text("open('.lgd-nfy-3', 'rb')")
     with pytest.raises(HardwareError, match=r"\.lgd-nfy-3.*working directory"):
         gpio_pins.pin_factory(None)
 
 
-def test_b9_an_empty_lgpio_is_explained(lgpio):
+def test_an_empty_lgpio_is_explained(lgpio):
     lgpio.write_text("")
     with pytest.raises(HardwareError, match=r"empty stub.*apt install python3-lgpio"):
         gpio_pins.pin_factory(None)

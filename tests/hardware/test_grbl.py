@@ -30,16 +30,85 @@ def test_positions_count_from_home_however_the_board_reports_them(emulate, setti
     assert rig.motors_um == pytest.approx(expected_um, abs=2.54 if settings.get(13) else 0.01)
 
 
-def test_a_board_that_homes_stays_locked_until_it_has(emulate):
+def test_a_board_that_homes_moves_nothing_until_it_has(emulate):
     rig = emulate("grbl", board={"settings": {1: 255}})
     instrument = rig.open()
     instrument.rest()
     with pytest.raises(NotReadyError, match="home it first"):
         instrument.loader.jog(z_um=10)
-    assert (rig.board.state, rig.board.lines) == ("Alarm", ["$$"])
+    assert rig.board.lines == ["$$", "$SLP"]
 
 
-def test_b10_the_port_is_held_open_and_a_later_greeting_means_a_lost_position(emulate):
+@pytest.mark.parametrize("switches", ["Z", "XYZ"])
+@pytest.mark.parametrize("step", ["home", "retract", "go_to_origin"])
+def test_an_open_z_switch_never_sends_the_objective_towards_the_slide(emulate, step, switches):
+    rig = emulate("grbl", board={"settings": {1: 255}})
+    rig.open_confirmed().close()
+    rig.board.open_switches = switches
+    loader = rig.open().loader
+    for _ in range(2):
+        with pytest.raises(HardwareError, match="Z endstop is open before homing; check its wire"):
+            getattr(loader, step)()
+    assert rig.motors_um == pytest.approx((0, 0, 0))
+    rig.board.open_switches = ""
+    loader.home()
+    assert rig.motors_um == pytest.approx(HOME_UM)
+
+
+def test_a_wire_that_breaks_during_homing_costs_one_pull_off_and_no_second(emulate):
+    rig = emulate("grbl")
+    loader = rig.open().loader
+    rig.board.homing_s = 1e6
+    with ThreadPoolExecutor() as pool:
+        homing = pool.submit(loader.home)
+        wait_until(lambda: rig.board.state == "Home")
+        rig.board.open_switches, rig.board.homing_s = "Z", 0
+    assert "check the switches and their wires (ALARM:8)" in str(homing.exception())
+    with pytest.raises(HardwareError, match="Z endstop is open"):
+        loader.home()
+    assert rig.motors_um.z_um == pytest.approx(100)
+
+
+def fail_to_home(rig, instrument):
+    rig.board.homing_alarm = 9
+    instrument.loader.home()
+
+
+def hit_an_endstop(rig, instrument):
+    instrument.loader.home()
+    rig.board.hit_endstop()
+    instrument.loader.jog(x_um=10)
+
+
+def hit_an_endstop_at_rest(rig, instrument):
+    instrument.loader.home()
+    rig.board.hit_endstop()
+    instrument.rest()
+
+
+def restart_asleep(rig, instrument):
+    instrument.rest()
+    rig.board.restart()
+    instrument.rest()
+
+
+@pytest.mark.parametrize("mishap", [fail_to_home, hit_an_endstop, hit_an_endstop_at_rest, restart_asleep])
+def test_the_motors_cool_after_an_alarm(emulate, mishap):
+    rig = emulate("grbl", board={"settings": {1: 255}})
+    with rig.open() as instrument, pytest.raises(HardwareError):
+        mishap(rig, instrument)
+    assert not rig.board.energised
+
+
+def test_the_motors_cool_when_the_camera_fails_to_open(emulate):
+    rig = emulate("grbl", board={"settings": {1: 255}})
+    rig.sensor.plugged_in = False
+    with pytest.raises(HardwareError, match="camera"):
+        rig.open()
+    assert not rig.board.energised
+
+
+def test_the_port_is_held_open_and_a_later_greeting_means_a_lost_position(emulate):
     rig = emulate("grbl")
     loader = rig.open_confirmed().loader
     rig.board.restart()

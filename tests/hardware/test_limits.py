@@ -70,8 +70,8 @@ steps_of_loading = st.sampled_from(["retract", "load", "go_to_origin", "home"]) 
 def test_loading_never_takes_z_past_its_limit(um_per_step, homes, confirmed, steps):
     motors = InstantMotors(um_per_step)
     with closing(StepperStage(motors)) as stage:
-        loader = SlideLoader(stage, stage if homes else None, BOX, LoadingSettings(), None)
-        for step in (["home"] if homes else []) + (["confirm"] if confirmed else []) + steps:
+        loader = SlideLoader(stage, stage if homes else None, BOX, LoadingSettings(), None, None)
+        for step in (["home", "load"] if homes else []) + (["confirm"] if confirmed else []) + steps:
             with suppress(LimitError, NotReadyError):
                 getattr(loader, step)() if isinstance(step, str) else loader.jog(*step)
     assert motors.highest_z_um() <= BOX.high.z_um + 1e-5

@@ -2,6 +2,8 @@ import io
 import os
 import signal
 import threading
+from contextlib import nullcontext
+from unittest import mock
 
 import pytest
 
@@ -30,7 +32,7 @@ def test_retract_load_focus_confirm(emulate):
     assert rig.motors_um == (20, 0, 3)
 
 
-def test_b12_limits_count_from_the_confirmed_origin(emulate):
+def test_limits_count_from_the_confirmed_origin(emulate):
     loader = emulate("28byj").open().loader
     with pytest.raises(LimitError):
         loader.jog(z_um=71)
@@ -42,7 +44,7 @@ def test_b12_limits_count_from_the_confirmed_origin(emulate):
     assert loader.stage.limits == ((-4800, -5100, -180), (5200, 4900, 90))
 
 
-def test_b12_a_stage_that_cannot_home_must_be_confirmed_again_after_a_restart(emulate):
+def test_a_stage_that_cannot_home_must_be_confirmed_again_after_a_restart(emulate):
     rig = emulate("sangaboard-0.4")
     rig.open_confirmed().close()
     with pytest.raises(NotReadyError, match="no slide is confirmed"):
@@ -94,7 +96,7 @@ def test_limits_written_for_the_other_kind_of_stage_are_refused(emulate, homes, 
         rig.open()
 
 
-def test_b13_closing_stops_the_motors_and_lets_them_cool(emulate):
+def test_closing_stops_the_motors_and_lets_them_cool(emulate):
     rig = emulate("sangaboard-1.0", quick=False)
     with rig.open() as instrument:
         instrument.stage.begin_move([instrument.stage.limits.high])
@@ -121,7 +123,7 @@ def test_a_scan_cancelled_before_it_began_moves_nothing(emulate):
 
 
 @pytest.mark.parametrize(("release", "energised"), [("true", False), ("false", True)])
-def test_b13_resting_puts_out_the_lamp_and_cools_the_motors_unless_told_not_to(emulate, release, energised):
+def test_resting_puts_out_the_lamp_and_cools_the_motors_unless_told_not_to(emulate, release, energised):
     rig = emulate("step-dir", light="gpio")
     rig.edit("[stage]", f"[stage]\nrelease_when_idle = {release}")
     instrument = rig.open_confirmed()
@@ -194,3 +196,73 @@ def test_a_signal_stops_a_move_at_the_prompt(emulate, monkeypatch, number):
         prompt(instrument, monkeypatch, "\nx 4900\n")
     wait_until(lambda: not rig.board.moving)
     assert rig.motors_um.x_um < 4900
+
+
+@pytest.mark.parametrize(("step", "state"), [("retract", "retracted"), ("load", "focusing")])
+def test_a_state_is_claimed_only_on_arrival(emulate, step, state):
+    rig = emulate("28byj")
+    loader, on_the_way = rig.open_confirmed().loader, set()
+    if step == "load":
+        loader.retract()
+    drive, start = rig.header.on_move, len(rig.header.steps)
+
+    def stop_early(place_um):
+        drive(place_um)
+        on_the_way.add(loader.state)
+        if len(rig.header.steps) == start + 20:
+            # This is the stage's own thread, which cannot wait for itself to halt.
+            with mock.patch("leukoscope.hardware.stepper_stage._HALT_TIMEOUT_S", 0):
+                loader.stage.stop()
+
+    rig.header.on_move = stop_early
+    with pytest.raises(MoveCancelledError):
+        getattr(loader, step)()
+    assert (loader.state, loader.steps["load"]) == ("unconfirmed", False)
+    loader.retract()
+    assert rig.motors_um.z_um == -100
+    getattr(loader, step)()
+    assert (on_the_way, loader.state) == ({"unconfirmed"}, state)
+
+
+def test_homing_withdraws_the_confirmation_for_good(emulate):
+    rig = emulate("step-dir")
+    with rig.open_confirmed() as instrument:
+        instrument.loader.home()
+        assert instrument.loader.state == "retracted"
+        for step in (instrument.begin_scan, instrument.loader.confirm):
+            with pytest.raises(NotReadyError):
+                step()
+        instrument.loader.load()
+        assert rig.motors_um == (0, 0, -5)
+    assert rig.open().loader.state == "unconfirmed"
+
+
+def test_an_objective_jogged_closer_is_no_longer_retracted(emulate):
+    loader = emulate("28byj").open().loader
+    loader.retract()
+    loader.jog(x_um=10, z_um=-5)
+    assert loader.state == "retracted"
+    loader.jog(z_um=90)
+    assert loader.state == "unconfirmed"
+
+
+def test_an_objective_with_no_room_to_retract_is_not_called_retracted(emulate):
+    rig = emulate("28byj")
+    loader = rig.open().loader
+    loader.jog(z_um=-190)
+    with pytest.raises(LimitError, match="extend the limits"):
+        loader.retract()
+    assert loader.state == "unconfirmed"
+    loader.extend_limits()
+    loader.retract()
+    assert rig.motors_um.z_um == -290
+
+
+@pytest.mark.parametrize(("stage", "own"), [("28byj", "extend_limits"), ("step-dir", "home")])
+def test_only_the_steps_that_would_be_taken_are_offered(emulate, stage, own):
+    loader = emulate(stage).open().loader
+    for step in ("load", "confirm", "retract", "confirm", own, "load", own, "load", "confirm"):
+        assert list(loader.steps) == ["retract", "load", "confirm", own]
+        with nullcontext() if loader.steps[step] else pytest.raises(NotReadyError):
+            getattr(loader, step)()
+    assert loader.state == "ready"

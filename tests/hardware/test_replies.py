@@ -32,7 +32,7 @@ def test_noise_raises_nothing_and_yields_only_what_it_spells(line):
 
 @given(states, points, extras)
 def test_a_status_report_reads_back(state, point, more):
-    assert parse_status(report(state, point, more)) == (state, point, None, None)
+    assert parse_status(report(state, point, more)) == (state, point, None, None, "XZ" * ("Pn:XZ" in more))
 
 
 @given(states, points, extras, st.data())

@@ -28,7 +28,7 @@ def test_a_board_with_no_stop_command_is_never_deaf_for_long(emulate):
     assert rig.motors_um.x_um < 2000
 
 
-def test_b14_a_board_that_never_answers_is_named_with_what_to_check(emulate):
+def test_a_board_that_never_answers_is_named_with_what_to_check(emulate):
     rig = emulate("sangaboard-1.0")
     rig.be_impatient()
     rig.board.silent = True

@@ -21,6 +21,12 @@ _HELP = """Bring the monolayer into view, and focus until the sharpness peaks.
   change        retract the objective, to change the slide
   ok            confirm that the smear is in focus
   quit          give up"""
+_DIRECTION_HELP = """First confirm which way Z runs: a reversed motor would drive the objective into the slide.
+Take the slide off if you can, and watch the focus knob or gear. Each move is {trial_um:g} µm at most.
+  Enter    move Z a little; the next Enter moves it back
+  closer   the last move brought the objective closer to the slide
+  away     the last move took it away
+  quit     give up"""
 _AT_LIMIT = "If you can see that the objective is well clear of the slide, `extend` measures them from here."
 
 
@@ -95,7 +101,25 @@ def _obey(loader: "SlideLoader", answer: str) -> str:
 
 def prompt_slide_change(loader: "SlideLoader") -> None:
     """Retract, wait for the operator, and come back."""
+    _prompt_direction(loader)
     print("Retracting the objective.", file=sys.stderr)
     loader.retract()
     ask("Put the slide on the stage, then press Enter.")
     loader.load()
+
+
+def _prompt_direction(loader: "SlideLoader") -> None:
+    """The prompt never says which way it meant to move, so that the operator has to look."""
+    from leukoscope.hardware.loading import TRIAL_UM
+
+    answer = "help"
+    while not loader.direction_confirmed:
+        moved = loader.steps["came_closer"]
+        if not answer:
+            loader.try_z()
+        elif moved and answer in {"closer", "away"}:
+            (loader.came_closer if answer == "closer" else loader.went_away)()
+            return
+        else:
+            print(_DIRECTION_HELP.format(trial_um=TRIAL_UM), file=sys.stderr)
+        answer = ask("closer or away? >" if loader.steps["came_closer"] else "Press Enter to move Z >")

@@ -10,7 +10,7 @@ from leukoscope.errors import HardwareError
 from leukoscope.hardware.gpio_pins import PinFactory, claiming_pins
 from leukoscope.hardware.protocols import Clock
 from leukoscope.hardware.ramp import Ramp
-from leukoscope.hardware.stepper_stage import BRAKING_S, Steps, part_way, whole_steps
+from leukoscope.hardware.stepper_stage import BRAKING_S, Z_ENDSTOP_OPEN, Steps, part_way, whole_steps
 
 _HALF_STEPS = ("1000", "1100", "0100", "0110", "0010", "0011", "0001", "1001")
 _WAKE_S = 0.005
@@ -55,6 +55,7 @@ class GpioMotors:
         self._settings, self._clock = settings, clock
         self.um_per_step = (settings.x.um_per_step, settings.y.um_per_step, settings.z.um_per_step)
         self.can_home = settings.z.endstop_pin is not None
+        self.board_settings: dict[str, float] = {}
         self._speed = min(settings.steps_per_s, settings.steps_per_s2 * BRAKING_S)
         self.xy_um_per_s = self._speed * min(self.um_per_step[:2])
         self._steps: Steps = (0, 0, 0)
@@ -91,10 +92,7 @@ class GpioMotors:
 
     def home(self, cancel: Event) -> None:
         if self._tripped(2):
-            # A cut wire reads the same, and the way off this endstop leads into the slide.
-            raise HardwareError(
-                "the Z endstop is open before homing; check its wire, or turn Z off it by hand"
-            )
+            raise HardwareError(Z_ENDSTOP_OPEN)
         for axis in (2, 0, 1):
             self._home_axis(axis, cancel)
         self._steps = (0, 0, 0)
@@ -118,9 +116,7 @@ class GpioMotors:
                 raise HardwareError(f"homing found no {_NAMES[axis]} endstop within {reach_um:.0f} µm")
             self._run(self._offset(axis, pull_off_um), self._speed, cancel)
             if self._tripped(axis) and not cancel.is_set():
-                raise HardwareError(
-                    f"the {_NAMES[axis]} endstop stays open; check its wire, or raise pull_off_um"
-                )
+                raise HardwareError(f"the {_NAMES[axis]} endstop stays open; check the switch and its wire")
 
     def _offset(self, axis: int, distance_um: float) -> Steps:
         steps: list[float] = list(self._steps)

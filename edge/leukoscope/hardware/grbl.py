@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from threading import Event
 
 from leukoscope.config.stages import GrblSettings
-from leukoscope.errors import HardwareError
+from leukoscope.errors import HardwareError, LimitError
 from leukoscope.hardware.grbl_replies import (
     Point,
     Status,
@@ -22,22 +22,16 @@ from leukoscope.hardware.grbl_replies import (
 )
 from leukoscope.hardware.ramp import Ramp
 from leukoscope.hardware.serial_link import SerialLink
-from leukoscope.hardware.stepper_stage import BRAKING_S, Steps, part_way, whole_steps
+from leukoscope.hardware.stepper_stage import BRAKING_S, Z_ENDSTOP_OPEN, Steps, part_way, whole_steps
 
 _STATUS, _HOLD, _RESET = b"?", b"!", b"\x18"
 _STATUS_EVERY_S = 0.2
 _LISTEN_S = 0.01
+_QUIET_S = 0.05
 _MM_PER_INCH = 25.4
 
-_IDLE_DELAY, _INCHES, _HOMING, _HOMING_SIDES, _HOMING_FEED, _HOMING_SEEK, _PULL_OFF = (
-    1,
-    13,
-    22,
-    23,
-    24,
-    25,
-    27,
-)
+_IDLE_DELAY, _REVERSED_MOTORS, _INCHES, _SOFT_LIMITS = 1, 3, 13, 20
+_HOMING, _HOMING_SIDES, _HOMING_FEED, _HOMING_SEEK, _PULL_OFF = 22, 23, 24, 25, 27
 _STEPS_PER_MM, _MAX_RATE, _ACCELERATION, _TRAVEL = 100, 110, 120, 130
 _HOLD_FOR_EVER = 255
 
@@ -51,7 +45,7 @@ class Grbl:
         self._work_offset: Point | None = None
         self._home: Steps = (0, 0, 0)
         self._estimate: Callable[[], Steps] | None = None
-        self._released = False
+        self._asleep = self._homed = False
         with self._link.closing_on_failure():
             self._greet()
             self._board = self._read_settings()
@@ -59,10 +53,12 @@ class Grbl:
             x, y, z = (1000 / steps for steps in self._each_axis(_STEPS_PER_MM))
             self.um_per_step = (x, y, z)
             self.xy_um_per_s = min(self._each_axis(_MAX_RATE)[:2]) * 1000 / 60
+            self.board_settings = {
+                f"${number}": self._board[number]
+                for number in (_REVERSED_MOTORS, _HOMING, _HOMING_SIDES, _STEPS_PER_MM + 2)
+            }
             self._steps = self._read_steps()
-            if not self.can_home and self._status().state == "Alarm":
-                # Nothing else lifts the lock on such a board, and the operator must confirm an origin anyway.
-                self._command("$X")
+            self._locked = self._status().state == "Alarm"
 
     def steps(self) -> Steps:
         estimate = self._estimate
@@ -70,7 +66,8 @@ class Grbl:
 
     def travel(self, target: Steps, cancel: Event) -> None:
         self._hear_pending()
-        self._hold_motors()
+        self._refuse_beyond_board_limits(target)
+        self._unlock()
         start, ramp = self._steps, self._ramp_to(target)
         x, y, z = self._to_mm(target)
         with self._halting_on_failure():
@@ -88,25 +85,35 @@ class Grbl:
 
     def home(self, cancel: Event) -> None:
         self._reset()
-        self._hold_motors()
+        self._homed = False
+        # GRBL takes an open switch for one that it has just reached, and backs off it.
+        if "Z" in self._status().open_inputs:
+            raise HardwareError(Z_ENDSTOP_OPEN)
         with self._halting_on_failure():
             self._link.send(b"$H\n")
             # While it homes, GRBL heeds nothing but a reset.
             if self._await_ok(self._longest_homing_s(), cancel):
                 self._home = (0, 0, 0)
                 self._home, self._steps = self._read_steps(), (0, 0, 0)
+                self._homed, self._locked = True, False
             else:
                 self._reset()
 
     def release(self) -> None:
-        """With $1 below 255 the board releases its motors by itself. At 255 only sleep does."""
-        if self._board[_IDLE_DELAY] == _HOLD_FOR_EVER and not self._released:
+        """With $1 below 255 the board releases its motors by itself. At 255 it holds them, in an alarm too."""
+        if self._board[_IDLE_DELAY] != _HOLD_FOR_EVER:
+            return
+        try:
             self._hear_pending()
-            locked = self._status().state == "Alarm"
-            # Waking from sleep lifts the lock, which must stay on a board that has not homed.
-            if not locked:
+        except HardwareError:
+            self._asleep = False
+            raise
+        finally:
+            if not self._asleep:
+                # After an endstop's alarm the board hears nothing but a reset. At rest, that loses no step.
+                self._reset()
                 self._command("$SLP")
-                self._released = True
+                self._asleep = self._locked = True
 
     def close(self) -> None:
         self._link.close()
@@ -119,11 +126,18 @@ class Grbl:
             for travel_mm, rate in zip(self._each_axis(_TRAVEL), self._each_axis(_MAX_RATE), strict=True)
         )
 
-    def _hold_motors(self) -> None:
-        if self._released:
+    def _unlock(self) -> None:
+        """The board starts, and wakes, locked. What may move before homing is for the soft limits to say."""
+        if self._asleep:
             self._reset()
+        if self._locked:
             self._command("$X")
-            self._released = False
+            self._locked = False
+
+    def _refuse_beyond_board_limits(self, target: Steps) -> None:
+        """Until it has homed, the board takes the place where it started for the end of its travel."""
+        if self._board[_SOFT_LIMITS] and not self._homed and max(self._to_mm(target)) > 0:
+            raise LimitError("until it has homed, the GRBL board's soft limits allow only the opposite move")
 
     def _greet(self) -> None:
         # Opening the port restarts most boards. Others must be asked to.
@@ -147,8 +161,13 @@ class Grbl:
         while self._link.read_line(0) is not None:
             pass
         self._link.send(_RESET)
+        self._asleep = False
         if self._await_banner() is None:
             raise self._silent()
+        # A board whose homing failed resets itself as well, and greets twice.
+        deadline_s = time.monotonic() + self._timeout_s
+        while self._link.read_line(_QUIET_S) is not None and time.monotonic() < deadline_s:
+            pass
 
     def _read_settings(self) -> dict[int, float]:
         self._link.send(b"$$\n")
@@ -162,7 +181,8 @@ class Grbl:
             first + axis for first in (_STEPS_PER_MM, _MAX_RATE, _ACCELERATION, _TRAVEL) for axis in range(3)
         ]
         rates += [_HOMING_FEED, _HOMING_SEEK]
-        for number in [_IDLE_DELAY, _INCHES, _HOMING, _HOMING_SIDES, _PULL_OFF, *rates]:
+        choices = [_IDLE_DELAY, _REVERSED_MOTORS, _INCHES, _SOFT_LIMITS, _HOMING, _HOMING_SIDES, _PULL_OFF]
+        for number in choices + rates:
             if number not in board or (number in rates and board[number] <= 0):
                 raise self._failure(f"has no usable setting ${number}")
         return board
@@ -219,7 +239,7 @@ class Grbl:
             yield
         except HardwareError:
             with suppress(HardwareError):
-                self._link.send(_RESET)
+                self._reset()
             raise
         finally:
             self._estimate = None

@@ -15,7 +15,7 @@ _ALARMS = {
     3: "was reset while moving, so its position is lost",
     6: "was reset while homing",
     7: "had its safety door opened while homing",
-    8: "could not back off an endstop while homing; check the wiring, or raise $27",
+    8: "found an endstop still open after backing off it; check the switches and their wires",
     9: "found no endstop while homing; check the wiring and $130 to $132",
 }
 _ERRORS = {
@@ -33,6 +33,8 @@ class Status(NamedTuple):
     machine: Point | None
     work: Point | None
     work_offset: Point | None
+    open_inputs: str
+    """The letters of the inputs that are triggered, such as Z for that endstop."""
 
 
 def parse_status(line: str) -> Status | None:
@@ -41,7 +43,8 @@ def parse_status(line: str) -> Status | None:
         return None
     state, *fields = line[1:-1].split("|")
     values = {name: value for name, _, value in (field.partition(":") for field in fields)}
-    status = Status(state, *(_point(values.get(name, "")) for name in ("MPos", "WPos", "WCO")))
+    machine, work, work_offset = (_point(values.get(name, "")) for name in ("MPos", "WPos", "WCO"))
+    status = Status(state, machine, work, work_offset, values.get("Pn", ""))
     return status if status.machine or status.work else None
 
 

@@ -39,6 +39,7 @@ class Sangaboard:
     def __init__(self, settings: SangaboardSettings) -> None:
         self.um_per_step = settings.um_per_step
         self.xy_um_per_s = settings.steps_per_s * min(self.um_per_step[:2])
+        self.board_settings: dict[str, float] = {}
         self._settings = settings
         self._one_query = threading.Lock()
         self._link = SerialLink(settings.port, settings.timeout_s)

@@ -1,17 +1,20 @@
 """What all motorised stages share: micrometres over whole steps, and moves in the background."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 from contextlib import suppress
 from threading import Event
 from typing import Protocol
 
-from leukoscope.errors import HardwareError, MoveCancelledError
+from leukoscope.errors import HardwareError, LimitError, MoveCancelledError
 from leukoscope.hardware.protocols import Position
 
 BRAKING_S = 0.12
 """The longest that a driver may keep moving once it sees a cancel; the rest of 200 ms is for the link."""
+
+Z_ENDSTOP_OPEN = "the Z endstop is open before homing; check its wire, or turn Z off it by hand"
+"""No driver homes then: a cut wire reads the same, and the way off this endstop leads into the slide."""
 
 _HALT_TIMEOUT_S = 1.0
 
@@ -44,11 +47,15 @@ class Motors(Protocol):
     def can_home(self) -> bool:
         """Whether there are endstops to home on."""
 
+    @property
+    def board_settings(self) -> Mapping[str, float]:
+        """What the board itself stores that decides which way Z runs, and how far."""
+
     def steps(self) -> Steps:
         """Where the motors are. Z grows towards the slide."""
 
     def travel(self, target: Steps, cancel: Event) -> None:
-        """Go there in a straight line, or halt early once `cancel` is set."""
+        """Go there in a straight line, or halt early once `cancel` is set. A LimitError moves nothing."""
 
     def home(self, cancel: Event) -> None:
         """Find the endstops and count from there, or halt early once `cancel` is set."""
@@ -158,6 +165,8 @@ class StepperStage:
     def _guarded(self, action: Callable[[], None]) -> None:
         try:
             action()
+        except LimitError:
+            raise
         except Exception as error:
             self.homed = False
             self._fault = str(error) if isinstance(error, HardwareError) else f"the stage failed: {error!r}"

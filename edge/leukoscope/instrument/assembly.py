@@ -1,12 +1,10 @@
 """One opened microscope: its parts, its calibration and its slide."""
 
 from collections.abc import Callable
-from contextlib import closing, suppress
 from typing import NamedTuple, Self
 
 from leukoscope.config.rig import Config
-from leukoscope.config.stages import MotorisedSettings
-from leukoscope.errors import HardwareError, MoveCancelledError
+from leukoscope.errors import MoveCancelledError
 from leukoscope.hardware.protocols import Exposure, Position
 from leukoscope.instrument.calibration import Calibration, needed_calibration
 from leukoscope.instrument.parts import Parts
@@ -85,26 +83,18 @@ class Instrument:
         """Switch the lamp off and let the motors cool."""
         self._lit = False
         self._light.set_brightness(0)
-        self._cool_motors()
+        if self.stage:
+            self._parts.cool(self.stage)
 
     def close(self) -> None:
         """Stop, switch off, and release the hardware."""
-        # A board holds its motors after its port closes. One that has failed has been reported already.
-        with closing(self._parts), suppress(HardwareError):
-            self._cool_motors()
+        self._parts.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _cool_motors(self) -> None:
-        settings = self.config.stage
-        if self.stage:
-            self.stage.stop()
-            if not isinstance(settings, MotorisedSettings) or settings.release_when_idle:
-                self.stage.release()
 
     def _optics(self, calibration: Calibration | None) -> tuple[Geometry, Callable[[Image], Image]]:
         ideal = self.simulation.for_scan() if self.simulation else None

@@ -1,20 +1,21 @@
 """Opening the drivers that a rig file names. None ever stands in for another."""
 
 import math
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from leukoscope.config.rig import Config
-from leukoscope.config.stages import LimitSettings
-from leukoscope.errors import ConfigError
+from leukoscope.config.stages import LimitSettings, MotorisedSettings
+from leukoscope.errors import ConfigError, HardwareError
 from leukoscope.hardware.clock import SystemClock
+from leukoscope.hardware.direction import ZDirection
 from leukoscope.hardware.gpio_motors import GpioMotors
 from leukoscope.hardware.gpio_pins import GpioLight, pin_factory
 from leukoscope.hardware.grbl import Grbl
 from leukoscope.hardware.loading import SlideLoader, travel_of
 from leukoscope.hardware.pi_camera import PiCamera
-from leukoscope.hardware.protocols import Camera, Clock, Exposure, Light
+from leukoscope.hardware.protocols import Camera, Clock, Exposure, Light, Stage
 from leukoscope.hardware.sangaboard import Sangaboard, SangaboardLight
 from leukoscope.hardware.stepper_stage import Motors, StepperStage
 from leukoscope.hardware.usb_camera import UsbCamera
@@ -69,11 +70,12 @@ class Parts:
         if not self._motors or not config.limits:
             return None
         stage = self._opened.enter_context(closing(StepperStage(self._motors)))
+        self._opened.callback(self._cool_before_closing, stage)
         homing = stage if self._motors.can_home else None
         _refuse_unsuited_limits(config.limits, homes=self._motors.can_home)
-        return SlideLoader(
-            stage, homing, travel_of(config.limits), config.loading, config.state_dir / "origin.json"
-        )
+        direction = ZDirection(config.state_dir, config.stage, self._motors.board_settings)
+        origin_file = config.state_dir / "origin.json"
+        return SlideLoader(stage, homing, travel_of(config.limits), config.loading, origin_file, direction)
 
     @cached_property
     def light(self) -> Light:
@@ -98,9 +100,21 @@ class Parts:
             return self.simulation.rig.xy_um_per_s
         return self._motors.xy_um_per_s if self._motors else math.inf
 
+    def cool(self, stage: Stage) -> None:
+        """Stop the motors, and switch them off unless the rig file says otherwise."""
+        settings = self._config.stage
+        stage.stop()
+        if not isinstance(settings, MotorisedSettings) or settings.release_when_idle:
+            stage.release()
+
     def close(self) -> None:
         """Close what was opened, the last first."""
         self._opened.close()
+
+    def _cool_before_closing(self, stage: Stage) -> None:
+        # A board holds its motors after its port closes. One that has failed has been reported already.
+        with suppress(HardwareError):
+            self.cool(stage)
 
     @cached_property
     def _motors(self) -> Motors | None:

@@ -38,7 +38,7 @@ def simulated_loader(simulation: VirtualMicroscope, config: Config) -> SlideLoad
     """A stage that homes starts with its slide confirmed; one that does not must be told, as a real one."""
     travel = travel_of(config.limits) if config.limits else simulation.limits
     homing = _AlwaysHomed(simulation, travel.low.z_um) if config.simulator.homes else None
-    loader = SlideLoader(simulation.stage, homing, travel, config.loading, origin_file=None)
+    loader = SlideLoader(simulation.stage, homing, travel, config.loading, origin_file=None, direction=None)
     if homing:
         loader.confirm()
     return loader
