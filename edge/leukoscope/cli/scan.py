@@ -110,9 +110,11 @@ def _scan(
         scan_id = store.begin(
             request.model_copy(update={"target": target}), model.identity, simulated=simulated
         )
-        recorder = Recorder(store, scan_id, instrument.geometry.um_per_px)
-        try:
-            result = scan_instrument(instrument, model, target, Observers(recorder, bar, *observers), cancel)
-        except HardwareError as error:
-            return store.finish(scan_id, "incomplete", cancel.reason or str(error))
-        return recorder.finish(result)
+        with store.closed_on_failure(scan_id):
+            recorder = Recorder(store, scan_id, instrument.geometry.um_per_px)
+            everyone = Observers(recorder, bar, *observers)
+            try:
+                result = scan_instrument(instrument, model, target, everyone, cancel)
+            except HardwareError as error:
+                return store.abandon(scan_id, error, cancel.reason)
+            return recorder.finish(result)
