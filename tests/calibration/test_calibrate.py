@@ -3,13 +3,14 @@
 import io
 import json
 
+import cv2
 import numpy as np
 import pytest
 
 from emulators.rig import HOME_UM
 from leukoscope.cli.main import main
 from leukoscope.config.scan import ScanSettings
-from leukoscope.errors import ConfigError
+from leukoscope.errors import ConfigError, HardwareError
 from leukoscope.hardware.protocols import Position
 from leukoscope.instrument.assembly import open_instrument
 from leukoscope.scan.loop import scan_slide
@@ -186,6 +187,75 @@ def test_optics_that_cannot_type_cells_are_refused(emulate, calibrate, stage, op
     assert named in calibrate(emulate(stage, **optics))
 
 
+@pytest.mark.parametrize("habit", ["fixed", "automatic"])
+def test_a_camera_that_ignores_its_exposure_is_refused(emulate, calibrate, habit):
+    rig = emulate("manual", "usb", start_defocus_um=0)
+    expose, gain = rig.sensor.expose, 1.0
+
+    def ignore(time_us, *gains):
+        nonlocal gain
+        gain *= (4400 / (gain * time_us)) ** (1 if habit == "fixed" else 0.7)
+        return expose(gain * time_us, *gains)
+
+    rig.sensor.expose = ignore
+    assert "its picture ignores it" in calibrate(rig)
+
+
+def test_a_usb_cameras_gain_and_white_balance_return_after_a_power_cut(emulate, calibrate):
+    rig = emulate("manual", "usb", start_defocus_um=0)
+    assert calibrate(rig)["exposure"]["controls"] == {"gain": 32, "white_balance": 4600}
+    rig.sensor.usb_controls |= {cv2.CAP_PROP_GAIN: 20, cv2.CAP_PROP_WB_TEMPERATURE: 3200}
+    rig.scope.faults.add(Fault.NO_SLIDE)
+    with open_instrument(rig.config) as instrument:
+        assert instrument.view().frame.mean(axis=(0, 1)) == pytest.approx([240] * 3, abs=2)
+    del rig.sensor.usb_controls[cv2.CAP_PROP_GAIN]
+    with pytest.raises(HardwareError, match="does not take its calibrated gain"):
+        open_instrument(rig.config)
+
+
+def store_version_1(rig):
+    rig.open().close()
+    path = rig.config.state_dir / "calibration-40x.json"
+    stored = json.loads(path.read_text())
+    stored["rig"]["camera"].pop("tuning", None)
+    path.write_text(json.dumps(stored | {"version": 1, "exposure": [2500, 1.5, 1.5]}))
+    return path
+
+
+def with_tuning(rig, n_iter):
+    rig.edit("[camera]", '[camera]\ntuning_file = "tuning.json"')
+    tuning = {"rpi.alsc": {"n_iter": n_iter}, "rpi.contrast": {"ce_enable": 0}}
+    rig.path.with_name("tuning.json").write_text(json.dumps(tuning))
+
+
+@pytest.mark.parametrize("camera", ["usb", "picamera2"])
+def test_a_version_1_calibration_holds_where_the_picture_is_the_same(emulate, camera):
+    rig = emulate("manual", camera, vignetting=0, colour_cast=(1, 1, 1))
+    if camera == "picamera2":
+        with_tuning(rig, n_iter=0)
+    store_version_1(rig)
+    rig.scope.faults.add(Fault.NO_SLIDE)
+    with open_instrument(rig.config) as instrument:
+        assert instrument.view().frame.mean() == pytest.approx(120, abs=2)
+
+
+@pytest.mark.parametrize("own_tuning", [False, True])
+def test_a_calibration_made_under_adaptive_tuning_is_kept_and_a_new_one_asked_for(
+    emulate, calibrate, own_tuning
+):
+    rig = emulate("manual", start_defocus_um=0)
+    if own_tuning:
+        with_tuning(rig, n_iter=100)
+    path = store_version_1(rig)
+    stored = path.read_bytes()
+    with pytest.raises(ConfigError, match=r"camera's tuning has changed.*leukoscope calibrate"):
+        open_instrument(rig.config)
+    assert path.read_bytes() == stored
+    calibrate(rig)
+    open_instrument(rig.config).close()
+    assert path.with_name("calibration-40x.previous.json").read_bytes() == stored
+
+
 def test_cells_in_the_blank_are_noticed(emulate, calibrate):
     assert "not blank" in calibrate(emulate("manual", start_defocus_um=0), clears_view=False)
 
@@ -211,7 +281,7 @@ def test_a_calibration_does_not_outlive_its_settings(emulate, old, new, key):
 @pytest.mark.parametrize(
     "damage",
     [
-        {"version": 2},
+        {"version": 3},
         {"glass": [[[1, 2, 3]]]},
         {"camera_to_stage": [[1, 1], [1, 1]]},
         {"backlash": [0, 0]},

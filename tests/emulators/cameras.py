@@ -1,5 +1,6 @@
 """picamera2 and OpenCV's VideoCapture, with the habits that catch their users out."""
 
+import copy
 import threading
 from collections import deque
 from types import SimpleNamespace
@@ -9,6 +10,22 @@ import numpy as np
 
 CONTROLS = {"AeEnable", "AwbEnable", "ExposureTime", "AnalogueGain", "ColourGains", "NoiseReductionMode"}
 LINE_US = 19
+STOCK_TUNING = {
+    "version": 2.0,
+    "algorithms": [
+        {"rpi.black_level": {"black_level": 4096}},
+        {
+            "rpi.alsc": {
+                "n_iter": 100,
+                "luminance_strength": 0.8,
+                "calibrations_Cr": [{"ct": 3000, "table": [1.4] * 1024}],
+                "calibrations_Cb": [{"ct": 3000, "table": [2.2] * 1024}],
+                "luminance_lut": [2.9] * 1024,
+            }
+        },
+        {"rpi.contrast": {"ce_enable": 1, "gamma_curve": [0, 0, 65535, 65535]}},
+    ],
+}
 
 
 class Sensor:
@@ -20,11 +37,41 @@ class Sensor:
         self.working.set()
         self.plugged_in = True
         self.opened = []
+        self.manager = None
+        self.usb_controls = {cv2.CAP_PROP_GAIN: 32, cv2.CAP_PROP_WB_TEMPERATURE: 4600}
+        """They outlast the program, but not the camera's power."""
 
     def expose(self, time_us, red=1.0, blue=1.0):
         self.scope.camera.exposure = time_us / self.right_us
         self.scope.camera.colour_gains = (blue, 1.0, red)
         return self.scope.camera.capture()
+
+
+class Manager:
+    """libcamera's, which reads its tuning as it starts and never again.
+
+    The defaults are those of `Alsc::read` and `Contrast::read`.
+    """
+
+    def __init__(self, tuning):
+        self.tuning = tuning or STOCK_TUNING
+        blocks = self.tuning.get("algorithms", [self.tuning])
+        self._blocks = {name: block for holder in blocks for name, block in holder.items()}
+
+    def process(self, frame):
+        """The kinds of effect that the tuning has, not their sizes."""
+        picture = frame.astype(np.float32)
+        if (shading := self._blocks.get("rpi.alsc")) is not None:
+            if "luminance_lut" in shading and (strength := shading.get("luminance_strength", 1.0)):
+                picture *= 1 + strength * np.linspace(-1, 1, frame.shape[1])[:, None] ** 2
+            for channel, table in ((2, "calibrations_Cr"), (0, "calibrations_Cb")):
+                if table in shading:
+                    picture[..., channel] *= 1 + 0.1 * np.linspace(-1, 1, frame.shape[1]) ** 2
+            if shading.get("n_iter", 64):
+                picture *= (picture.mean() / picture.mean(axis=(0, 1)).clip(1)) ** 0.5
+        if self._blocks.get("rpi.contrast", {"ce_enable": 0}).get("ce_enable", 1):
+            picture -= 0.1 * np.percentile(picture, 1)
+        return picture.clip(0, 255).astype(np.uint8)
 
 
 class FakeRequest:
@@ -59,9 +106,24 @@ class FakePicamera2:
         if camera_num or not self.sensor.plugged_in:
             raise RuntimeError(f"No camera number {camera_num} found")
         self.sensor.opened.append(self)
-        self.tuning, self.is_open, self.started, self.held = tuning, True, False, 0
+        self.sensor.manager = self.sensor.manager or Manager(tuning)
+        self.is_open, self.started, self.held = True, False, 0
         self.asked, self.active, self._late = {}, {}, deque()
         self._jobs, self._previous = 0, None
+
+    @property
+    def camera_manager(self):
+        return self.sensor.manager
+
+    @property
+    def camera_properties(self):
+        return {"Model": "imx219"}
+
+    @staticmethod
+    def load_tuning_file(tuning_file, dir=None):
+        if tuning_file != "imx219.json":
+            raise RuntimeError("Tuning file not found")
+        return copy.deepcopy(STOCK_TUNING)
 
     def create_still_configuration(
         self, main={}, lores=None, raw={}, transform=None, colour_space=None, buffer_count=1,  # noqa: B006
@@ -105,7 +167,7 @@ class FakePicamera2:
         controls = self._late.popleft()
         time_us = controls["ExposureTime"] // LINE_US * LINE_US if controls.get("AeEnable") is False else 3333
         red, blue = controls["ColourGains"] if controls.get("AwbEnable") is False else (1.0, 1.0)
-        fresh = self.sensor.expose(time_us, red / 1.5, blue / 1.5)
+        fresh = self.sensor.manager.process(self.sensor.expose(time_us, red / 1.5, blue / 1.5))
         stale, self._previous = fresh if self._previous is None else self._previous, fresh
         frame = fresh if flush else stale
         if controls["NoiseReductionMode"]:
@@ -119,7 +181,8 @@ class FakePicamera2:
     def close(self):
         if self._jobs:
             self.sensor.working.wait()
-        self.is_open = False
+        if self.is_open:
+            self.is_open, self.sensor.manager = False, None
 
 
 def picamera2_module(sensor):
@@ -141,6 +204,7 @@ class FakeVideoCapture:
         }
         self.values = {cv2.CAP_PROP_FOURCC: 0, cv2.CAP_PROP_AUTO_EXPOSURE: 3, cv2.CAP_PROP_AUTO_WB: 1}
         self.values[cv2.CAP_PROP_EXPOSURE] = 33
+        self.failures = iter(())
         self._stale, self._grabs = np.zeros((height, width, 3), np.uint8), 0
 
     def isOpened(self):  # noqa: N802
@@ -148,23 +212,29 @@ class FakeVideoCapture:
 
     def set(self, control, value):
         automatic = control == cv2.CAP_PROP_EXPOSURE and self.values[cv2.CAP_PROP_AUTO_EXPOSURE] != 1
-        if control not in self.values or automatic:
+        automatic |= control == cv2.CAP_PROP_WB_TEMPERATURE and bool(self.values[cv2.CAP_PROP_AUTO_WB])
+        kept = self._sensor.usb_controls if control in self._sensor.usb_controls else self.values
+        if control not in kept or automatic:
             return False
-        self.values[control] = value
+        kept[control] = value
         return True
 
     def get(self, control):
-        return float((self.values | self.fixed).get(control, -1))
+        return float((self.values | self.fixed | self._sensor.usb_controls).get(control, -1))
 
     def grab(self):
         self._sensor.working.wait()
+        if not self._sensor.plugged_in or next(self.failures, False):
+            return False
         self._grabs += 1
-        return self._sensor.plugged_in
+        return True
 
     def read(self):
         if not self.grab():
             return False, None
-        fresh = self._sensor.expose(100 * self.values[cv2.CAP_PROP_EXPOSURE])
+        gain = self._sensor.usb_controls.get(cv2.CAP_PROP_GAIN, 32) / 32
+        warmth = self._sensor.usb_controls.get(cv2.CAP_PROP_WB_TEMPERATURE, 4600) / 4600
+        fresh = self._sensor.expose(100 * gain * self.values[cv2.CAP_PROP_EXPOSURE], warmth, 1 / warmth)
         frame = fresh if self._grabs > 6 else self._stale
         self._stale, self._grabs = fresh, 0
         return True, frame

@@ -1,3 +1,4 @@
+import itertools
 import sys
 from pathlib import Path
 from unittest import mock
@@ -54,6 +55,38 @@ def test_a_pause_is_not_made_up_with_a_burst(homed):
     loader.jog(x_um=600)
     assert gaps_ms(rig.header).max() == pytest.approx(50)
     assert gaps_ms(rig.header).min() == pytest.approx(1.25)
+
+
+def oversleep(rig, overshoots_s):
+    sleep = rig.clock.sleep
+    rig.patch.setattr(rig.clock, "sleep", lambda seconds: sleep(max(seconds, 0) + next(overshoots_s)))
+
+
+def test_the_rate_holds_although_every_sleep_overshoots(homed):
+    rig, loader = homed
+    oversleep(rig, iter(np.random.default_rng(0).uniform(0.0001, 0.0003, 2000)))
+    loader.jog(x_um=2000)
+    assert 1000 / gaps_ms(rig.header)[100:-100].mean() == pytest.approx(800, rel=0.002)
+
+
+def test_no_pattern_of_delays_makes_a_burst(homed):
+    rig, loader = homed
+    oversleep(rig, iter(np.random.default_rng(0).choice([0, 0, 0.0002, 0.001, 0.005], 2000)))
+    loader.jog(x_um=2000)
+    for steps in (1, 2, 10):
+        spans_ms = np.convolve(gaps_ms(rig.header), np.ones(steps), "valid")
+        assert spans_ms.min() >= (steps - 0.25) * 1.25 - 1e-6
+
+
+def test_a_scan_is_planned_with_the_rate_that_a_busy_host_achieves(emulate):
+    rig = emulate("28byj")
+    instrument = rig.open_confirmed()
+    assert instrument.begin_scan().xy_um_per_s == 1600
+    oversleep(rig, itertools.repeat(0.002))
+    instrument.loader.jog(x_um=4000)
+    achieved_um_per_s = 2000 / np.median(gaps_ms(rig.header))
+    assert achieved_um_per_s < 900
+    assert instrument.begin_scan().xy_um_per_s == pytest.approx(achieved_um_per_s, rel=0.1)
 
 
 @pytest.mark.parametrize("step_cost_s", [0, 0.01], ids=["idle host", "busy host"])

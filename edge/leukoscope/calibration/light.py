@@ -19,6 +19,7 @@ _COLOUR_GAINS = (0.25, 8.0)
 _BLANK_FRAMES = 8
 _MOST_FLICKER = 0.04
 _MOST_DIRT = 0.02
+_LEAST_RESPONSE = 1.15
 
 
 def choose_exposure(camera: Camera) -> Exposure:
@@ -30,7 +31,7 @@ def choose_exposure(camera: Camera) -> Exposure:
     for _ in range(20):
         previous = exposure
         exposure = camera.set_exposure(_improved(exposure, background_colour(camera.capture())))
-        if np.allclose(exposure, previous, rtol=0.01):
+        if np.allclose(exposure[:3], previous[:3], rtol=0.01):
             break
     return exposure
 
@@ -43,7 +44,27 @@ def _improved(exposure: Exposure, glass: Floats) -> Exposure:
     if not DARKEST_LEVEL <= brightest < _CLIPPED_LEVEL:
         return exposure
     gains = np.clip([exposure.red_gain * green / red, exposure.blue_gain * green / blue], *_COLOUR_GAINS)
-    return Exposure(exposure.time_us, *gains.round(3).tolist())
+    red_gain, blue_gain = gains.round(3).tolist()
+    return exposure._replace(red_gain=red_gain, blue_gain=blue_gain)
+
+
+def check_exposure_is_obeyed(camera: Camera, exposure: Exposure) -> None:
+    """Some cameras accept an exposure, and go on choosing their own. The view must be of bare glass."""
+    if not isinstance(camera, AdjustableCamera):
+        return
+    levels = []
+    for factor in (0.25, 2):
+        camera.set_exposure(exposure._replace(time_us=round(np.clip(exposure.time_us * factor, *_TIME_US))))
+        # An automatic gain needs some frames to undo the change.
+        for _ in range(_BLANK_FRAMES):
+            frame = camera.capture()
+        levels.append(float(background_colour(frame).max()))
+    camera.set_exposure(exposure)
+    if levels[1] < _LEAST_RESPONSE * levels[0]:
+        raise CalibrationError(
+            "the camera accepts an exposure but its picture ignores it, so colours would drift from field "
+            "to field; use a camera with true manual exposure"
+        )
 
 
 def measure_glass(camera: Camera) -> Floats:

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from leukoscope.calibration.fading import Overlap, measure_saturation
-from leukoscope.calibration.light import choose_exposure, measure_glass
+from leukoscope.calibration.light import check_exposure_is_obeyed, choose_exposure, measure_glass
 from leukoscope.calibration.motion import StageProbe
 from leukoscope.config.rig import Config
 from leukoscope.hardware.protocols import Position
@@ -65,6 +65,7 @@ def calibrate(instrument: Instrument, operator: Operator) -> Calibration:
     operator.tell("Measuring exposure, white balance and flat field.")
     exposure = choose_exposure(camera)
     glass = measure_glass(camera)
+    check_exposure_is_obeyed(camera, exposure)
     size_px = width, height = camera.capture().shape[1::-1]
     unfaded = np.ones(glass.shape[:2])
     if not usable_share(glass, unfaded):

@@ -21,7 +21,7 @@ def summarise(calibration: Calibration) -> dict[str, Any]:
         "rotation_deg": round(math.degrees(math.atan2(-b, d)), 2),
         "mirrored": a * d < b * c,
         "backlash_um": [round(backlash, 1) for backlash in calibration.backlash],
-        "exposure": calibration.exposure._asdict(),
+        "exposure": {**calibration.exposure._asdict(), "controls": dict(calibration.exposure.controls)},
         "least_light": round(float(green.min() / green.max()), 2),
         "least_saturation": round(float(np.min(calibration.saturation)), 2),
     }

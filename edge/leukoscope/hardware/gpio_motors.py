@@ -1,7 +1,9 @@
 """Stepper motors timed from Python on the Pi's header: step/dir drivers, or 28BYJ-48s on ULN2003 boards."""
 
 import math
-from contextlib import ExitStack
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from threading import Event
 from typing import Any
 
@@ -16,6 +18,32 @@ _HALF_STEPS = ("1000", "1100", "0100", "0110", "0010", "0011", "0001", "1001")
 _WAKE_S = 0.005
 _TOUCH_SPEED_SHARE = 0.2
 _NAMES = "XYZ"
+_MOST_CATCHING_UP = 0.25
+"""Of one period."""
+_PACE_MEMORY = 0.95
+_THREAD_TURN_S = 0.0001
+
+
+def _next_step_s(due_s: float, stepped_s: float, period_s: float) -> float:
+    """When to step next, after a step that was due at one time and taken at another.
+
+    Every sleep overshoots a little, so periods count from when a step was due. A pause is never made up:
+    that would be a burst, in which a motor loses steps.
+    """
+    late_s = stepped_s - due_s
+    made_up_s = min(late_s, _MOST_CATCHING_UP * period_s) if late_s < period_s else 0.0
+    return stepped_s + period_s - made_up_s
+
+
+@contextmanager
+def _short_thread_turns() -> Iterator[None]:
+    """Python lets the thread that analyses a field run for 5 ms at a stretch, which is several steps."""
+    usual_s = sys.getswitchinterval()
+    sys.setswitchinterval(_THREAD_TURN_S)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual_s)
 
 
 class _StepDirMotor:
@@ -57,7 +85,7 @@ class GpioMotors:
         self.can_home = settings.z.endstop_pin is not None
         self.board_settings: dict[str, float] = {}
         self._speed = min(settings.steps_per_s, settings.steps_per_s2 * BRAKING_S)
-        self.xy_um_per_s = self._speed * min(self.um_per_step[:2])
+        self._planned_s = self._taken_s = 0.0
         self._steps: Steps = (0, 0, 0)
         self._energised = False
         with claiming_pins() as gpiozero, ExitStack() as pins:
@@ -80,6 +108,12 @@ class GpioMotors:
                 if axis.endstop_pin
             ]
             self._pins = pins.pop_all()
+
+    @property
+    def xy_um_per_s(self) -> float:
+        """As recent moves achieved it, which on a busy host is less than was asked."""
+        pace = self._planned_s / self._taken_s if self._taken_s > self._planned_s else 1.0
+        return pace * self._speed * min(self.um_per_step[:2])
 
     def steps(self) -> Steps:
         return self._steps
@@ -123,13 +157,15 @@ class GpioMotors:
         steps[axis] += distance_um / self.um_per_step[axis]
         return whole_steps(steps)
 
+    @_short_thread_turns()
     def _run(self, target: Steps, speed: float, cancel: Event) -> int | None:
         """Step towards the target. Returns the axis whose endstop was in the way, if one was."""
         start = self._steps
         length = max(abs(b - a) for a, b in zip(start, target, strict=True))
         ramp = Ramp(length, speed, self._settings.steps_per_s2)
         self._energise(True)
-        done, stepped_s, give_up_s = 0, self._clock.now_s(), math.inf
+        started_s = stepped_s = due_s = self._clock.now_s()
+        done, give_up_s = 0, math.inf
         while done < ramp.length and stepped_s < give_up_s:
             if cancel.is_set() and give_up_s == math.inf:
                 braking = int(ramp.speed_at(done) ** 2 / (2 * ramp.acceleration))
@@ -137,12 +173,15 @@ class GpioMotors:
                 # A busy host steps more slowly than planned, and can then stop in fewer steps.
                 give_up_s = self._clock.now_s() + BRAKING_S
                 continue
-            # Timed from the last real step: catching up after a pause would be a burst that loses steps.
-            self._clock.sleep(stepped_s + 1 / ramp.speed_at(done + 0.5) - self._clock.now_s())
+            period_s = 1 / ramp.speed_at(done + 0.5)
+            due_s = _next_step_s(due_s, stepped_s, period_s)
+            self._clock.sleep(due_s - self._clock.now_s())
             stepped_s = self._clock.now_s()
             done += 1
             if (blocked := self._step_to(part_way(start, target, done / length))) is not None:
                 return blocked
+        self._planned_s = _PACE_MEMORY * self._planned_s + ramp.duration_s
+        self._taken_s = _PACE_MEMORY * self._taken_s + stepped_s - started_s
         return None
 
     def _step_to(self, there: Steps) -> int | None:

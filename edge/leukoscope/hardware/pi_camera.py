@@ -1,6 +1,9 @@
 """A Raspberry Pi camera module, through picamera2."""
 
+import functools
+import gc
 import math
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -10,6 +13,7 @@ from leukoscope.errors import HardwareError
 from leukoscope.hardware.deadline import within
 from leukoscope.hardware.libraries import load_library
 from leukoscope.hardware.protocols import Exposure
+from leukoscope.hardware.tuning import Tuning, read_tuning, without_adaptation, without_lens
 from leukoscope.vision.image import Image
 
 _BUFFERS = 4
@@ -23,11 +27,10 @@ class PiCamera:
         self._settings = settings
         self._exposure = exposure
         picamera2 = load_library("picamera2").Picamera2
-        tuning = settings.tuning_file
-        if tuning and not tuning.is_file():
-            raise HardwareError(f"camera.tuning_file {tuning} does not exist")
         with self._reporting("cannot be opened; check its ribbon cable, and that no other program holds it"):
-            self._camera = picamera2(settings.number, tuning=str(tuning) if tuning else None)
+            own = settings.tuning_file
+            tuning = read_tuning(own) if own else without_lens(_stock_tuning(picamera2, settings.number))
+            self._camera = picamera2(settings.number, tuning=without_adaptation(tuning))
         try:
             self._configure()
             self.set_exposure(exposure)
@@ -104,8 +107,35 @@ class PiCamera:
             raise HardwareError(
                 f"the camera hung: no frame within {self._settings.timeout_s:g} s; check its ribbon cable"
             ) from None
+        except HardwareError:
+            raise
         except (RuntimeError, OSError, IndexError) as error:
             raise HardwareError(f"the camera {problem} ({error})") from error
+
+
+@functools.cache
+def _stock_tuning(picamera2: Any, number: int) -> Tuning:
+    """What libcamera would load for this sensor.
+
+    libcamera reads a tuning only when its manager starts, and asking for the sensor's name starts it. Only
+    closing a camera ends the manager, which is why `global_camera_info` will not do. We ask only once: a
+    manager that outlives a later camera already has our tuning.
+    """
+    camera = picamera2(number)
+    try:
+        name, manager = f"{camera.camera_properties['Model']}.json", weakref.ref(camera.camera_manager)
+    finally:
+        camera.close()
+    del camera
+    gc.collect()
+    remedy = f"set camera.tuning_file to this sensor's {name} from /usr/share/libcamera/ipa/rpi"
+    if manager() is not None:
+        raise HardwareError(f"libcamera will not let go of its stock tuning; {remedy}")
+    try:
+        tuning: Tuning = picamera2.load_tuning_file(name)
+    except (RuntimeError, ValueError) as error:
+        raise HardwareError(f"picamera2 cannot read the camera's tuning ({error}); {remedy}") from error
+    return tuning
 
 
 def _controls(exposure: Exposure) -> dict[str, Any]:

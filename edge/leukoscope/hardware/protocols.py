@@ -82,6 +82,8 @@ class Exposure(NamedTuple):
     time_us: int = 5000
     red_gain: float = 1.5
     blue_gain: float = 1.5
+    controls: tuple[tuple[str, int], ...] = ()
+    """A USB camera's gain, white balance and the like, by name. With none, it keeps those that it has."""
 
 
 @runtime_checkable

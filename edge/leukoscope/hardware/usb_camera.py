@@ -1,6 +1,7 @@
 """A USB camera, through OpenCV's Video4Linux backend."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -15,10 +16,26 @@ from leukoscope.vision.image import Image
 _BUFFERS = 2
 _MANUAL_EXPOSURE = 1
 _EXPOSURE_UNIT_US = 100
+_RETRY_EVERY_S = 0.02
+_RETRYING_SHARE = 0.8
+"""Of the deadline, so that a camera that keeps failing is told from one that hangs."""
+
+# A camera forgets these when it loses power, and any other program may change them.
+_PICTURE_CONTROLS = {
+    "gain": cv2.CAP_PROP_GAIN,
+    "white_balance": cv2.CAP_PROP_WB_TEMPERATURE,
+    "brightness": cv2.CAP_PROP_BRIGHTNESS,
+    "contrast": cv2.CAP_PROP_CONTRAST,
+    "saturation": cv2.CAP_PROP_SATURATION,
+    "hue": cv2.CAP_PROP_HUE,
+    "gamma": cv2.CAP_PROP_GAMMA,
+    "sharpness": cv2.CAP_PROP_SHARPNESS,
+    "backlight": cv2.CAP_PROP_BACKLIGHT,
+}
 
 
 class UsbCamera:
-    """Exposure and white balance are locked. It has no colour gains: the flat field makes glass white."""
+    """Exposure, gain and white balance are locked. It has no colour gains: the flat field makes glass white."""
 
     def __init__(self, settings: UsbCameraSettings, exposure: Exposure) -> None:
         self._settings = settings
@@ -36,7 +53,8 @@ class UsbCamera:
         units = max(1, round(exposure.time_us / _EXPOSURE_UNIT_US))
         if not self._timed(lambda: self._video.set(cv2.CAP_PROP_EXPOSURE, units)):
             raise self._failure("does not let its exposure be set")
-        return Exposure(units * _EXPOSURE_UNIT_US, red_gain=1.0, blue_gain=1.0)
+        controls = self._timed(lambda: self._hold_controls(dict(exposure.controls)))
+        return Exposure(units * _EXPOSURE_UNIT_US, red_gain=1.0, blue_gain=1.0, controls=controls)
 
     def capture(self) -> Image:
         return self._timed(self._fresh_frame)
@@ -65,13 +83,38 @@ class UsbCamera:
                 raise self._failure(f"does not let its automatic {name} be switched off")
         return max(_BUFFERS, round(video.get(cv2.CAP_PROP_BUFFERSIZE)))
 
+    def _hold_controls(self, stored: dict[str, int]) -> tuple[tuple[str, int], ...]:
+        """Set each control to its stored value, or else to its present one. Returns those that it has."""
+        held = {}
+        for name, control in _PICTURE_CONTROLS.items():
+            value = stored.get(name, round(self._video.get(control)))
+            if self._video.set(control, value) and round(self._video.get(control)) == value:
+                held[name] = value
+            elif name in stored:
+                raise self._failure(f"does not take its calibrated {name}; run `leukoscope calibrate`")
+        return tuple(held.items())
+
     def _fresh_frame(self) -> Image:
         """The queued frames are old, and so are those still on their way through the camera."""
-        flushed = all(self._video.grab() for _ in range(self._stale_frames))
-        delivered, frame = self._video.read() if flushed else (False, None)
-        if not delivered or frame is None:
-            raise self._failure("delivers no frames; check the cable")
-        return frame
+        give_up_s = time.monotonic() + _RETRYING_SHARE * self._settings.timeout_s
+        stale = self._stale_frames
+        while True:
+            if stale and self._video.grab():
+                stale -= 1
+            elif not stale and (frame := self._read()) is not None:
+                return frame
+            elif time.monotonic() < give_up_s:
+                time.sleep(_RETRY_EVERY_S)
+            else:
+                raise self._failure("delivers no frames; check the cable")
+
+    def _read(self) -> Image | None:
+        try:
+            delivered, frame = self._video.read()
+        except cv2.error:
+            # An empty MJPG frame fails an assertion in the decoder.
+            return None
+        return frame if delivered else None
 
     def _timed(self, call: Callable[[], Result]) -> Result:
         def alone() -> Result:

@@ -12,6 +12,7 @@ from leukoscope.config.section import Section
 from leukoscope.durable import write_durably
 from leukoscope.errors import ConfigError, LeukoscopeError
 from leukoscope.hardware.protocols import Exposure, Position
+from leukoscope.hardware.tuning import read_tuning, without_adaptation
 from leukoscope.vision.flatfield import GRID, FlatField
 
 Level = Annotated[float, Field(ge=0, le=255)]
@@ -32,7 +33,8 @@ class CalibrationError(LeukoscopeError):
 class Calibration(Section):
     """All that `leukoscope calibrate` measured, and the settings under which it holds."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
+    """Version 1 has neither `exposure.controls` nor the camera's `tuning`."""
     measured_at: datetime
     rig: dict[str, dict[str, Any]]
     exposure: Exposure
@@ -59,7 +61,12 @@ class Calibration(Section):
 def rig_settings(config: Config) -> dict[str, dict[str, Any]]:
     """The settings whose change makes a calibration wrong."""
     simulator = {"simulator": {"rig"}} if config.stage.driver == "simulated" else {}
-    return config.model_dump(mode="json", include=_KEYS_THAT_MATTER | simulator)
+    settings = config.model_dump(mode="json", include=_KEYS_THAT_MATTER | simulator)
+    if config.camera.driver == "picamera2":
+        own = read_tuning(config.camera.tuning_file) if config.camera.tuning_file else None
+        if own is None or without_adaptation(own) != own:
+            settings["camera"]["tuning"] = "steadied"
+    return settings
 
 
 def calibration_path(config: Config) -> Path:
@@ -80,9 +87,8 @@ def load_calibration(config: Config) -> Calibration:
     for table, settings in rig_settings(config).items():
         for key, value in settings.items():
             if calibration.rig.get(table, {}).get(key) != value:
-                raise ConfigError(
-                    f"{table}.{key} has changed since {path} was made; run `leukoscope calibrate`"
-                )
+                changed = "the camera's tuning" if key == "tuning" else f"{table}.{key}"
+                raise ConfigError(f"{changed} has changed since {path} was made; run `leukoscope calibrate`")
     return calibration
 
 
@@ -93,7 +99,9 @@ def needed_calibration(config: Config) -> Calibration | None:
 
 
 def save_calibration(config: Config, calibration: Calibration) -> Path:
-    """Store it where `load_calibration` looks."""
+    """Store it where `load_calibration` looks, and keep the one that it replaces beside it."""
     path = calibration_path(config)
+    if path.exists():
+        write_durably(path.with_suffix(".previous.json"), path.read_bytes())
     write_durably(path, calibration.model_dump_json().encode())
     return path
