@@ -5,9 +5,10 @@ import pytest
 
 from brokers import Mosquitto
 from leukoscope.cli.main import main
-from leukoscope.doctor import checks
 from leukoscope.hardware import gpio_pins
+from leukoscope.results.store import FILE_NAME, Store
 from leukoscope.simulator.faults import Fault
+from pages import stored_slide
 
 
 @pytest.fixture
@@ -23,18 +24,6 @@ def doctor(capsys):
         return failures, {entry["check"]: entry for entry in report["checks"]}
 
     return run
-
-
-@pytest.fixture
-def rig(emulate, monkeypatch, tmp_path):
-    """A sound, calibrated rig. Its stand-in libraries exist only in this process."""
-    monkeypatch.setattr(checks, "check_import", lambda module: "imports")
-    monkeypatch.setattr(gpio_pins, "DEVICES", tmp_path / "dev")
-    (tmp_path / "dev/dma_heap").mkdir(parents=True)
-    (tmp_path / "dev/dma_heap/system").touch(0o600)
-    emulated = emulate("sangaboard-1.0", light="sangaboard")
-    emulated.open().close()
-    return emulated
 
 
 def test_a_sound_rig_passes_and_nothing_moves(rig, doctor):
@@ -66,6 +55,32 @@ def test_one_failure_does_not_hide_another(rig, doctor, tmp_path):
     }
     assert failures.keys() == remedies.keys()
     assert all(remedy in failures[check] for check, remedy in remedies.items())
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda path, sound: path.write_bytes(sound[: -60 * 4096] + bytes(60 * 4096)),
+        lambda path, sound: path.write_bytes(sound[: len(sound) // 2]),
+        lambda path, sound: path.write_bytes(b""),
+        lambda path, sound: path.unlink(),
+    ],
+    ids=["zeroed", "cut short", "empty", "gone"],
+)
+def test_a_damaged_store_fails_and_is_left_as_it_is(rig, doctor, spoil):
+    path = rig.config.state_dir / FILE_NAME
+    assert doctor(rig)[1]["store"]["detail"] == "no store yet"
+    with Store(path.parent) as store:
+        stored_slide(store, ["neutrophil"] * 40)
+    assert "intact" in doctor(rig)[1]["store"]["detail"]
+    spoil(path, path.read_bytes())
+    spoilt = path.exists() and path.read_bytes()
+
+    failures, _ = doctor(rig)
+
+    assert failures.keys() == {"store"}
+    assert "restore it from a backup" in failures["store"]
+    assert (path.exists() and path.read_bytes()) == spoilt
 
 
 def test_a_dead_lamp_is_noticed(rig, doctor):

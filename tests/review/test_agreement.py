@@ -204,6 +204,10 @@ def test_agree_reads_result_files_once_each_and_plots_them(store, tmp_path, caps
     assert "Repeatability" not in text
     assert (html.count("<circle"), html.count('class="outside"')) == (8, 4)
     assert "&lt;b&gt;: manual 90.0%" in html
+    again = ["agree", str(manual), "--results", str(folder), "--report", str(page)]
+    assert main(again) == 0
+    page.write_text("my own notes")
+    assert (main(again), page.read_text()) == (1, "my own notes")
 
 
 def test_other_json_among_the_results_is_named_but_a_broken_result_stops_it(store, tmp_path, capsys):

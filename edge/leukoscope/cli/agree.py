@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from leukoscope.cli import options
-from leukoscope.cli.report_option import writable_file
 from leukoscope.cli.stored import add_config, existing_store
 from leukoscope.errors import InputError
 
@@ -28,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--cells", type=options.between(int, 1, 10_000), metavar="N", help="cells in each manual count"
     )
     parser.add_argument("--ignore", action="append", default=[], metavar="COLUMN", help="pass over a column")
-    parser.add_argument("--report", type=writable_file, metavar="FILE.html", help="save a page with plots")
+    parser.add_argument("--report", type=Path, metavar="FILE.html", help="save a page with plots")
     options.add_json(parser)
 
 
@@ -38,9 +37,12 @@ def run(args: argparse.Namespace) -> int:
     from leukoscope.agreement.manual import read_manual
     from leukoscope.agreement.study import Study
     from leukoscope.durable import write_durably
+    from leukoscope.outputs import AGREEMENT, check_output
 
-    if args.report and args.report.suffix.lower() != ".html":
-        raise InputError(f"{args.report} must end in .html")
+    if args.report:
+        if args.report.suffix.lower() != ".html":
+            raise InputError(f"{args.report} must end in .html")
+        check_output(args.report, AGREEMENT, [args.manual])
     manual, manual_notes = read_manual(args.manual, args.cells, args.ignore)
     results, file_notes = _results(args)
     device, device_notes = counts_by_sample(results, manual, args.signed)

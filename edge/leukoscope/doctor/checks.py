@@ -47,9 +47,11 @@ def examine(config_path: Path | None) -> Iterator[Finding]:
 
 def _examine_runtime(config: Config | None) -> Iterator[Finding]:
     from leukoscope.doctor.device import Trial, check_broker, check_model
+    from leukoscope.results.integrity import check_store
 
     yield _run("model", partial(check_model, config))
     if config:
+        yield _run("store", partial(check_store, config.state_dir))
         with Trial(config) as trial:
             yield _run("calibration", trial.calibration)
             yield _run("stage", trial.stage)
