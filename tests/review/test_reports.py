@@ -79,8 +79,8 @@ def test_every_form_reports_a_count_of_nothing_and_says_what_went_wrong(store, e
 
 
 def test_values_outside_the_reference_are_marked_and_its_ends_are_inside():
-    assert marks(counted(neutrophil=79, lymphocyte=16, monocyte=5)) == {}
-    assert marks(counted(neutrophil=80, lymphocyte=15, monocyte=5)) == {"neutrophil": "H", "lymphocyte": "L"}
+    assert marks(counted(neutrophil=84, lymphocyte=16)) == {}
+    assert marks(counted(neutrophil=85, lymphocyte=15)) == {"neutrophil": "H", "lymphocyte": "L"}
 
 
 def test_a_class_is_not_called_low_while_unidentified_cells_could_make_it_up():
@@ -132,7 +132,7 @@ def test_fhir_gives_loinc_codes_units_ranges_and_marks(store):
     assert values["26446-5"] == (5, "%")
     assert values["19048-8"] == (5, "/100{WBCs}")
     assert values["26499-4"] == (8.5, "10*9/L")
-    assert by_code["26511-6"]["referenceRange"][0]["high"]["value"] == 79
+    assert by_code["26511-6"]["referenceRange"][0]["high"]["value"] == 84
     assert by_code["26511-6"]["interpretation"][0]["coding"][0]["code"] == "H"
     assert "blast" in report["conclusion"]
 
@@ -161,7 +161,7 @@ def test_text_in_a_csv_cell_is_no_formula(store, text):
     table = report_text("csv", desk(store, scan, text).sign().document, [], DEFAULT_SETTINGS)
     rows = list(csv.DictReader(io.StringIO(table.removeprefix("\ufeff"))))
     assert {rows[0]["sample_id"], rows[0]["reviewer"]} == {f"'{text}"}
-    assert rows[0]["comment"] == f"'{text} {text}"
+    assert rows[0]["comment"] == f"'{text}\n'{text}"
     assert (rows[0]["class"], rows[0]["cells"], rows[0]["per_100_wbc"]) == ("neutrophil", "17", "85.0")
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devices import rig_file, stored_scan
+from devices import device, rig_file, stored_scan
 from leukoscope.config.file import load_config
 from leukoscope.results import store as store_module
 from leukoscope.results.absolute import absolute_counts
@@ -17,6 +17,7 @@ from leukoscope.results.differential import differential
 from leukoscope.results.request import ScanRequest
 from leukoscope.results.store import FILE_NAME, Field, PlacedCell, Store
 from leukoscope.service.recording import open_store
+from pages import desk
 
 MODEL = {"id": "m", "recipe": "default"}
 
@@ -40,7 +41,7 @@ def set_clock(monkeypatch, utc, synchronised):
 def test_cells_fields_and_patches_come_back_as_they_went_in(store):
     patch = np.random.default_rng(0).integers(0, 256, (180, 180, 3), np.uint8)
     cell = Cell(np.int64(7), np.float32(1.5), 2.0, "blast", "blast", 0.8, "monocyte", np.False_, patch=patch)
-    saved = Cell("007", 1.0, 2.0, "smudge", "smudge", 0.9, "blast")
+    saved = Cell("007", 1.0, 2.0, "smudge", "smudge", 0.9, "blast", clumped=True)
     scan_id = store.begin(ScanRequest(sample_id="x'); DROP TABLE scans; --"), MODEL)
     store.add_field(scan_id, Field(7, 10.0, 20.0, 344.0, 258.0, True))
     store.add_cell(scan_id, PlacedCell(cell, 11.0, 21.0))
@@ -111,9 +112,10 @@ def test_a_nearly_full_disk_refuses_a_scan_and_loses_nothing(tmp_path):
 
 def test_retention_spares_what_has_not_been_sent(tmp_path):
     with Store(tmp_path, publishes=True) as store:
-        for _ in range(4):
-            stored_scan(store)
-        store.outbox.remove(store.outbox.first().number)
+        for number in range(4):
+            desk(store, stored_scan(store, sample_id=f"S{number}")["id"]).sign()
+        for _ in range(2):
+            store.outbox.remove(store.outbox.first().number)
         assert store.prune(None, None) == 0
         assert store.prune(1, None) == 1
         assert sequences(store) == [2, 3, 4]
@@ -121,16 +123,31 @@ def test_retention_spares_what_has_not_been_sent(tmp_path):
             assert sql.execute("SELECT count(*) FROM cells").fetchone()[0] == 3
 
 
+def test_keep_scans_spares_every_slide_that_awaits_a_signature(tmp_path):
+    rig = rig_file(tmp_path, store={"keep_scans": 1})
+    with Store(load_config(rig).state_dir) as store:
+        _, edited, done, reopened = (stored_scan(store, sample_id=name)["id"] for name in "ABCD")
+        stored_scan(store, labels=())
+        stored_scan(store)
+        desk(store, edited).comment("half done")
+        desk(store, done).sign()
+        desk(store, reopened).sign()
+        desk(store, reopened).comment("on second thoughts")
+    with device(rig) as service:
+        assert sequences(service.controller.store) == [1, 2, 4, 6]
+
+
 def test_retention_by_age_trusts_only_a_synchronised_clock(store, monkeypatch):
-    stored_scan(store)
+    desk(store, stored_scan(store, sample_id="A")["id"]).sign()
     set_clock(monkeypatch, "1990-01-01T00:00:00.000Z", True)
+    desk(store, stored_scan(store, sample_id="B")["id"]).sign()
     stored_scan(store)
     set_clock(monkeypatch, "1990-01-01T00:00:00.000Z", False)
-    stored_scan(store)
+    desk(store, stored_scan(store, sample_id="C")["id"]).sign()
     assert store.prune(None, 30) == 0
     monkeypatch.setattr(store_module, "clock_is_synchronised", lambda: True)
     store.prune(None, 30)
-    assert sequences(store) == [1, 3]
+    assert sequences(store) == [1, 3, 4]
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,8 @@ class ReportSection(Section):
     ranges_name: _Line = "default adult ranges"
     percent: dict[str, Range] = Field(
         default={
-            "neutrophil": (45, 79),
+            # Bands are counted as neutrophils, so their 0–5% joins the 45–79% of segmented cells.
+            "neutrophil": (45, 84),
             "lymphocyte": (16, 47),
             "monocyte": (0, 9),
             "eosinophil": (0, 6),
@@ -35,8 +36,8 @@ class ReportSection(Section):
             "neutrophil": (2, 7),
             "lymphocyte": (1, 3),
             "monocyte": (0.2, 1),
-            "eosinophil": (0.02, 0.5),
-            "basophil": (0.02, 0.1),
+            "eosinophil": (0, 0.5),
+            "basophil": (0, 0.1),
         }
     )
 

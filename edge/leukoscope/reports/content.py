@@ -1,11 +1,16 @@
 """What every form of report says: a line for each class, and how far the result can be trusted."""
 
+from fractions import Fraction
 from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
 
 from leukoscope.classes import UNIDENTIFIED
 from leukoscope.config.report import Range, ReportSection
 from leukoscope.results.document import Document
-from leukoscope.results.interval import interval95_percent
+from leukoscope.results.figures import as_typed, per_100_wbc, rounded, wbc_10e9_per_l
+from leukoscope.results.flags import MEANINGS
+from leukoscope.results.interval import printed_interval95
 from leukoscope.review.labels import title
 
 
@@ -13,7 +18,8 @@ class Measure(NamedTuple):
     """A value beside its reference range."""
 
     value: float
-    range: Range | None
+    range: tuple[int | float, int | float] | None
+    """Whole numbers stay whole through storing, so that a reprint is the same to the letter."""
     mark: Literal["L", "H"] | None
 
 
@@ -28,23 +34,51 @@ class Line(NamedTuple):
     absolute: Measure | None = None
 
 
-def lines_of(document: Document, settings: ReportSection) -> list[Line]:
+class Concentration(NamedTuple):
+    """The WBC in 10⁹/L, as measured elsewhere and, if that was called for, less its erythroblasts."""
+
+    given: float
+    corrected: float | None
+
+
+class Content(BaseModel):
+    """All that a report takes from the rig file or works out. It is stored when a result is issued."""
+
+    model_config = ConfigDict(frozen=True)
+
+    laboratory: str | None
+    order_code: str
+    ranges_name: str
+    wbc: Concentration | None
+    lines: list[Line]
     """The white cells with the unidentified last, then the classes outside the total, rounded as printed."""
-    counts, total, absolute = document["counts"], document["total"], document.get("absolute")
-    # From the counts, since rounding the document's rounded shares again would make 5.446 into 5.5.
-    shares = {label: 100 * count / total if total else None for label, count in counts.items()}
-    lines = []
-    for label in sorted(counts, key=lambda label: label == UNIDENTIFIED):
-        percent = _measure(shares, label, settings.percent, 1)
-        low, high = (round(limit, 1) for limit in interval95_percent(counts[label], total))
-        per_litre = absolute and _measure(
-            absolute["counts_10e9_per_l"], label, settings.absolute_10e9_per_l, 2
-        )
-        lines.append(Line(label, title(label), percent, counts[label], (low, high), per_litre))
-    outside = document["per_100_wbc"]
-    return lines + [
-        Line(label, title(label), _measure(outside, label, settings.percent, 1)) for label in outside
-    ]
+    flags: dict[str, str]
+    """What each raised flag means."""
+
+
+def content_of(document: Document, settings: ReportSection) -> Content:
+    """As it was issued, if the document carries that under `report`; otherwise by these settings."""
+    if issued := document.get("report"):
+        return Content.model_validate(issued)
+    wbc = concentration = None
+    if absolute := document.get("absolute"):
+        given, corrected = absolute["given_wbc_10e9_per_l"], absolute["corrected_for_erythroblasts"]
+        wbc = wbc_10e9_per_l(document, given, corrected)
+        concentration = Concentration(given, rounded(wbc, 2) if corrected else None)
+    white_cells = sorted(document["counts"], key=lambda label: label == UNIDENTIFIED)
+    return Content(
+        laboratory=settings.laboratory,
+        order_code=settings.order_code,
+        ranges_name=settings.ranges_name,
+        wbc=concentration,
+        lines=[_line(document, label, wbc, settings) for label in (*white_cells, *document["per_100_wbc"])],
+        flags={flag: MEANINGS[flag] for flag in document["flags"]},
+    )
+
+
+def lines_of(document: Document, settings: ReportSection) -> list[Line]:
+    """The report's lines."""
+    return content_of(document, settings).lines
 
 
 def is_signed(document: Document) -> bool:
@@ -63,15 +97,22 @@ def cautions(document: Document) -> list[str]:
     return [sentence for sentence, applies in said.items() if applies]
 
 
-def _measure(
-    values: dict[str, float | None], label: str, ranges: dict[str, Range], digits: int
-) -> Measure | None:
-    if (exact := values[label]) is None:
-        return None
-    value, limits = round(exact, digits), ranges.get(label)
-    if limits and value > limits[1]:
-        return Measure(value, limits, "H")
-    # Low only if it would still be low were every unidentified cell of this class.
-    if limits and round(exact + (values.get(UNIDENTIFIED) or 0), digits) < limits[0]:
-        return Measure(value, limits, "L")
-    return Measure(value, limits, None)
+def _line(document: Document, label: str, wbc: Fraction | None, settings: ReportSection) -> Line:
+    total, cells, share = document["total"], document["counts"].get(label), per_100_wbc(document, label)
+    interval = None if cells is None else printed_interval95(cells, total)
+    if share is None:
+        return Line(label, title(label), None, cells, interval)
+
+    def measure(whole: Fraction, ranges: dict[str, Range], digits: int) -> Measure:
+        exact, one_cell, limits = whole * share / 100, whole / total, ranges.get(label)
+        value = rounded(exact, digits)
+        if not limits or value > limits[1]:
+            return Measure(value, limits, limits and "H")
+        # Low only if it would still be low were every unidentified cell of this class.
+        at_most = rounded(exact + one_cell * document["counts"][UNIDENTIFIED], digits)
+        # A limit worth less than one cell is beyond the count: seeing none is then what health looks like.
+        resolved = one_cell <= as_typed(limits[0])
+        return Measure(value, limits, "L" if resolved and at_most < limits[0] else None)
+
+    absolute = measure(wbc, settings.absolute_10e9_per_l, 2) if wbc and cells is not None else None
+    return Line(label, title(label), measure(Fraction(100), settings.percent, 1), cells, interval, absolute)

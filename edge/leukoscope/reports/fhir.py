@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from leukoscope.config.report import ReportSection
-from leukoscope.reports.content import Measure, cautions, is_signed, lines_of
+from leukoscope.reports.content import Content, Measure, cautions, is_signed
 from leukoscope.results.document import Document
-from leukoscope.results.flags import MEANINGS
 from leukoscope.results.text import NOTICE
 
 Resource = dict[str, Any]
@@ -36,6 +34,8 @@ _ABSOLUTE_CODES = {
     "eosinophil": "26449-9",
     "basophil": "26444-0",
 }
+_WBC_CODE = "26464-8"
+_CORRECTED_WBC_CODE = "12227-5"
 
 
 class _Finding(NamedTuple):
@@ -46,14 +46,14 @@ class _Finding(NamedTuple):
     note: str | None = None
 
 
-def diagnostic_report(document: Document, settings: ReportSection) -> Resource:
+def diagnostic_report(document: Document, content: Content) -> Resource:
     """`partial` until it is signed, then `final`, and `corrected` from the second revision."""
     signed = is_signed(document)
     status = "partial" if not signed else "final" if document["revision"] == 1 else "corrected"
     common = {"effectiveDateTime": document["finished_utc"], "issued": document.get("signed_utc")}
     observations = [
         _observation(number, finding, status if signed else "preliminary", common)
-        for number, finding in enumerate(_findings(document, settings), 1)
+        for number, finding in enumerate(_findings(document, content), 1)
     ]
     specimen = _present(
         resourceType="Specimen",
@@ -70,19 +70,19 @@ def diagnostic_report(document: Document, settings: ReportSection) -> Resource:
         identifier=[{"system": "urn:ietf:rfc:3986", "value": f"urn:uuid:{document['id']}"}],
         status=status,
         category=[_concept(f"{_HL7}/v2-0074", "HM", "Hematology")],
-        code=_concept(_LOINC, settings.order_code, "White-cell differential"),
+        code=_concept(_LOINC, content.order_code, "White-cell differential"),
         **common,
-        performer=settings.laboratory and [{"display": settings.laboratory}],
+        performer=content.laboratory and [{"display": content.laboratory}],
         resultsInterpreter=signed and [{"display": document["reviewer"]}],
         specimen=[{"reference": "#specimen"}],
         result=[{"reference": f"#{observation['id']}"} for observation in observations],
-        conclusion=_conclusion(document),
+        conclusion=_conclusion(document, content),
     )
 
 
-def _findings(document: Document, settings: ReportSection) -> Iterator[_Finding]:
+def _findings(document: Document, content: Content) -> Iterator[_Finding]:
     yield _Finding("White cells counted", None, Measure(document["total"], None, None), "{cells}")
-    for line in lines_of(document, settings):
+    for line in content.lines:
         if line.percent:
             note = line.interval95 and "95% interval {:.1f} to {:.1f}%".format(*line.interval95)
             ucum = "/100{WBCs}" if line.cells is None else "%"
@@ -91,6 +91,11 @@ def _findings(document: Document, settings: ReportSection) -> Iterator[_Finding]
         if line.absolute:
             name = f"{line.title}, absolute count"
             yield _Finding(name, _ABSOLUTE_CODES.get(line.label), line.absolute, "10*9/L")
+    if wbc := content.wbc:
+        yield _Finding("WBC, measured elsewhere", _WBC_CODE, Measure(wbc.given, None, None), "10*9/L")
+        if wbc.corrected is not None:
+            name = "WBC, corrected for erythroblasts"
+            yield _Finding(name, _CORRECTED_WBC_CODE, Measure(wbc.corrected, None, None), "10*9/L")
 
 
 def _observation(number: int, finding: _Finding, status: str, common: Resource) -> Resource:
@@ -118,11 +123,12 @@ def _observation(number: int, finding: _Finding, status: str, common: Resource) 
     )
 
 
-def _conclusion(document: Document) -> str:
+def _conclusion(document: Document, content: Content) -> str:
     sentences = [
         f"Signed, revision {document['revision']}." if is_signed(document) else "This result is unreviewed.",
         *cautions(document),
-        *(f"Flag: {MEANINGS[flag]}." for flag in document["flags"]),
+        *(f"Not counted: {error}." for error in document.get("errors", [])),
+        *(f"Flag: {meaning}." for meaning in content.flags.values()),
         document.get("comment"),
         f"Pre-classified by model {document['model']['id']}.",
         NOTICE,

@@ -7,6 +7,7 @@ from pathlib import Path
 from leukoscope.config.report import DEFAULT_SETTINGS, ReportSection
 from leukoscope.durable import write_durably
 from leukoscope.reports import report_ending
+from leukoscope.reports.content import content_of
 from leukoscope.reports.fhir import diagnostic_report
 from leukoscope.reports.page import report_page
 from leukoscope.reports.table import report_table
@@ -17,12 +18,15 @@ from leukoscope.results.text import NOTICE
 
 def report_text(ending: str, document: Document, cells: Sequence[Cell], settings: ReportSection) -> str:
     """The report in the form that one of `MEDIA_TYPES` names. Only HTML shows the cells."""
+    content = content_of(document, settings)
     if ending == "html":
-        return report_page(document, cells, settings)
+        return report_page(document, cells, content)
     if ending == "csv":
-        return report_table(document, settings)
-    content = {**document, "notice": NOTICE} if ending == "json" else diagnostic_report(document, settings)
-    return json.dumps(content, indent=1) + "\n"
+        return report_table(document, content)
+    if ending == "json":
+        result = {key: value for key, value in document.items() if key != "report"}
+        return json.dumps({**result, "notice": NOTICE}, indent=1) + "\n"
+    return json.dumps(diagnostic_report(document, content), indent=1) + "\n"
 
 
 def write_report(

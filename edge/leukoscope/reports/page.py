@@ -7,12 +7,10 @@ import cv2
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from leukoscope import __version__
-from leukoscope.config.report import ReportSection
-from leukoscope.reports.content import cautions, is_signed, lines_of
+from leukoscope.reports.content import Content, cautions, is_signed
 from leukoscope.reports.gallery import shown_cells
 from leukoscope.results.cell import Cell
 from leukoscope.results.document import Document
-from leukoscope.results.flags import MEANINGS
 from leukoscope.results.text import NOTICE
 from leukoscope.review.labels import title
 from leukoscope.vision.image import Image
@@ -37,16 +35,14 @@ def render(template: str, **values: object) -> str:
     )
 
 
-def report_page(document: Document, cells: Sequence[Cell], settings: ReportSection) -> str:
+def report_page(document: Document, cells: Sequence[Cell], content: Content) -> str:
     """The report, with pictures of those cells that carry a patch."""
     return render(
         "report.html",
         result=document,
         signed=is_signed(document),
         cautions=cautions(document),
-        lines=lines_of(document, settings),
-        meanings=MEANINGS,
-        settings=settings,
+        content=content,
         pictures=[(cell.label, _jpeg(cell.patch)) for cell in shown_cells(cells) if cell.patch is not None],
         picture_um=CROP_PX * PATCH_UM_PER_PX,
     )

@@ -3,17 +3,16 @@
 import csv
 import io
 
-from leukoscope.config.report import ReportSection
-from leukoscope.reports.content import Line, Measure, cautions, lines_of
+from leukoscope.reports.content import Content, Line, Measure, cautions
 from leukoscope.results.document import Document
 from leukoscope.results.text import NOTICE
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def report_table(document: Document, settings: ReportSection) -> str:
+def report_table(document: Document, content: Content) -> str:
     """The CSV text, with the byte-order mark by which Excel knows UTF-8."""
-    rows = [_row(document, line) for line in lines_of(document, settings)]
+    rows = [_row(document, content, line) for line in content.lines]
     text = io.StringIO()
     # With all text quoted, a spreadsheet that splits at semicolons cannot find a formula inside a cell.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
@@ -22,7 +21,7 @@ def report_table(document: Document, settings: ReportSection) -> str:
     return "\ufeff" + text.getvalue()
 
 
-def _row(document: Document, line: Line) -> dict[str, object]:
+def _row(document: Document, content: Content, line: Line) -> dict[str, object]:
     low, high = line.interval95 or (None, None)
     return {
         "sample_id": document.get("sample_id"),
@@ -39,12 +38,15 @@ def _row(document: Document, line: Line) -> dict[str, object]:
         "revision": document.get("revision"),
         "reviewer": document.get("reviewer"),
         "signed_utc": document.get("signed_utc"),
-        "comment": " ".join(document.get("comment", "").split()),
+        "comment": document.get("comment"),
         "finished_utc": document["finished_utc"],
         "result_id": document["id"],
         "model_id": document["model"]["id"],
         "notice": " ".join([*cautions(document), NOTICE]),
         "schema": document["schema"],
+        "wbc_10e9_per_l": content.wbc and content.wbc.given,
+        "corrected_wbc_10e9_per_l": content.wbc and content.wbc.corrected,
+        "files_not_counted": "\n".join(document.get("errors", [])),
     }
 
 
@@ -55,5 +57,9 @@ def _measured(name: str, measure: Measure | None) -> dict[str, object]:
 
 
 def _inert(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS) else value
+    """A spreadsheet would run text that starts like a formula, and some start a new row at each line of a cell."""
+    if not isinstance(value, str):
+        return value
+    return "\n".join(
+        f"'{line}" if line.lstrip().startswith(_FORMULA_STARTS) else line for line in value.splitlines()
+    )

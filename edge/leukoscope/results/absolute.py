@@ -1,8 +1,7 @@
 """Absolute counts, from a differential and a white-cell concentration measured elsewhere."""
 
+from leukoscope.results import figures
 from leukoscope.results.document import Document
-
-_CORRECT_FROM_PER_100 = 5
 
 
 def absolute_counts(
@@ -11,14 +10,14 @@ def absolute_counts(
     """The `absolute` entry of a result, or None without a concentration or without cells."""
     if wbc_10e9_per_l is None or not tally["total"]:
         return None
-    erythroblasts = tally["per_100_wbc"]["erythroblast"]
-    corrected = includes_erythroblasts and erythroblasts >= _CORRECT_FROM_PER_100
-    wbc = wbc_10e9_per_l * 100 / (100 + erythroblasts) if corrected else wbc_10e9_per_l
+    corrected = includes_erythroblasts and figures.needs_correction(tally)
+    wbc = figures.wbc_10e9_per_l(tally, wbc_10e9_per_l, corrected)
     return {
         "given_wbc_10e9_per_l": wbc_10e9_per_l,
         "corrected_for_erythroblasts": corrected,
-        "wbc_10e9_per_l": round(wbc, 3),
+        "wbc_10e9_per_l": figures.rounded(wbc, 3),
         "counts_10e9_per_l": {
-            label: round(wbc * count / tally["total"], 3) for label, count in tally["counts"].items()
+            label: figures.rounded(wbc * count / tally["total"], 3)
+            for label, count in tally["counts"].items()
         },
     }

@@ -13,6 +13,12 @@ def interval95_percent(seen: int, total: int) -> tuple[float, float]:
     return 100 * _lower_limit(seen, total), 100 * (1 - _lower_limit(total - seen, total))
 
 
+def printed_interval95(seen: int, total: int) -> tuple[float, float]:
+    """The same, to one decimal."""
+    low, high = interval95_percent(seen, total)
+    return round(low, 1), round(high, 1)
+
+
 def _lower_limit(seen: int, total: int) -> float:
     """The share at which `seen` or more would turn up with probability `_TAIL`."""
     if seen == 0:

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple, Self
 
 import cv2
 
+from leukoscope.config.report import DEFAULT_SETTINGS, ReportSection
 from leukoscope.errors import HardwareError, InputError, LeukoscopeError
+from leukoscope.reports.content import content_of
 from leukoscope.results.absolute import absolute_counts
 from leukoscope.results.cell import Cell
 from leukoscope.results.clock import clock_is_synchronised
@@ -33,6 +35,7 @@ INTERRUPTED = "the device stopped during the scan, as in a power cut"
 
 _CELL_COLUMNS = (
     "field", "x_px", "y_px", "label", "best_label", "confidence", "runner_up", "readable", "radius_px", "cut",
+    "clumped",
 )  # fmt: skip
 
 
@@ -58,10 +61,18 @@ class PlacedCell(NamedTuple):
 class Store:
     """The device's record. Any thread may use it; as a context manager it closes itself."""
 
-    def __init__(self, folder: Path, *, publishes: bool = False, min_free_mb: int = 0) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        publishes: bool = False,
+        min_free_mb: int = 0,
+        report: ReportSection = DEFAULT_SETTINGS,
+    ) -> None:
         self.database = Database(folder / FILE_NAME)
         self.outbox = Outbox(self.database, publishes)
         self._min_free_mb = min_free_mb
+        self._report = report
 
     def __enter__(self) -> Self:
         return self
@@ -142,7 +153,11 @@ class Store:
             raise
 
     def issue(self, sql: sqlite3.Connection, document: Document) -> None:
-        """Give out a result, or a revision of one, within the transaction that stores it."""
+        """Fix the report of a result or revision, and queue it, within the transaction that stores it."""
+        content = content_of(document, self._report).model_dump_json()
+        sql.execute(
+            "INSERT INTO reports VALUES (?, ?, ?)", (document["sequence"], document["revision"], content)
+        )
         self.outbox.put(sql, document)
 
     def recover(self) -> list[Document]:
@@ -187,9 +202,10 @@ class Store:
             return int(shutil.disk_usage(self.database.path).free + reusable.fetchone()[0]) // 10**6
 
     def prune(self, keep_scans: int | None, keep_days: int | None) -> int:
-        """Delete the scans beyond either limit, except unsent ones, and return how many went.
+        """Delete the scans beyond either limit, and return how many went.
 
-        An age counts only where the clock was right both then and now.
+        A scan stays while it is unsent, or holds cells and does not stand signed. An age counts only
+        where the clock was right both then and now.
         """
         oldest = None
         if keep_days and clock_is_synchronised():
@@ -198,6 +214,9 @@ class Store:
             return sql.execute(
                 """DELETE FROM scans
                    WHERE status != 'running' AND sequence NOT IN (SELECT scan FROM outbox)
+                     AND (NOT EXISTS (SELECT 1 FROM cells WHERE scan = sequence)
+                          OR sequence IN (SELECT scan FROM reviews
+                                          WHERE json_extract(reviews.document, '$.review') = 'signed'))
                      AND (sequence NOT IN (SELECT sequence FROM scans ORDER BY sequence DESC LIMIT ?)
                           OR (clock_synchronised AND updated_utc < ?))""",
                 (keep_scans or -1, oldest),
@@ -256,7 +275,7 @@ def cells_of(sql: sqlite3.Connection, sequence: int) -> dict[int, PlacedCell]:
     cells = {}
     for row in sql.execute("SELECT * FROM cells WHERE scan = ? ORDER BY id", (sequence,)):
         values = {name: row[name] for name in _CELL_COLUMNS}
-        values.update(readable=bool(row["readable"]), cut=bool(row["cut"]))
+        values.update(readable=bool(row["readable"]), cut=bool(row["cut"]), clumped=bool(row["clumped"]))
         cells[row["id"]] = PlacedCell(Cell(**values), row["x_um"], row["y_um"])
     return cells
 

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 
 from leukoscope.results.document import Document
+from leukoscope.results.figures import per_100_wbc, rounded
 from leukoscope.results.flags import MEANINGS
+from leukoscope.results.interval import printed_interval95
 
 NOTICE = "Leukoscope is a research tool, not a certified medical device."
 
@@ -17,10 +19,10 @@ def result_table(document: Document, truth: Mapping[str, int] | None = None) -> 
 
     lines = [row("class", "cells", "%", "95% interval", "truth")]
     for label, count in document["counts"].items():
-        low, high = document["interval95"][label]
-        percent = _share(document["percent"][label])
+        low, high = printed_interval95(count, document["total"])
+        percent = _share(document, label)
         lines.append(row(label, count, percent, f"{low:.1f}–{high:.1f}", (truth or {}).get(label, 0)))
-    outside = ", ".join(f"{label} {_share(share)}" for label, share in document["per_100_wbc"].items())
+    outside = ", ".join(f"{label} {_share(document, label)}" for label in document["per_100_wbc"])
     cause = f" ({document['reason']})" if document["reason"] else ""
     lines += [
         "",
@@ -32,5 +34,6 @@ def result_table(document: Document, truth: Mapping[str, int] | None = None) -> 
     return "\n".join(lines)
 
 
-def _share(percent: float | None) -> str:
-    return "–" if percent is None else f"{percent:.1f}"
+def _share(document: Document, label: str) -> str:
+    share = per_100_wbc(document, label)
+    return "–" if share is None else f"{rounded(share, 1):.1f}"

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
 from leukoscope.errors import InputError
@@ -49,7 +50,7 @@ class Review:
     details: dict[str, Any]
     edits: list[Edit]
     issued: list[Document]
-    """By revision: the model's own count, then each signed one."""
+    """By revision: the model's own count, then each signed one, each with its `report` as issued."""
     document: Document
     """The result as it now stands."""
 
@@ -57,18 +58,6 @@ class Review:
     def version(self) -> int:
         """An edit names the version that its author saw."""
         return len(self.edits)
-
-    def undoable(self) -> Edit | None:
-        """The latest change that is neither undone nor signed."""
-        standing: list[Edit] = []
-        for edit in self.edits:
-            if edit.kind == "change":
-                standing.append(edit)
-            elif edit.kind == "undo":
-                standing.pop()
-            else:
-                standing.clear()
-        return standing[-1] if standing else None
 
     def revision(self, number: int) -> Document:
         """A result as it was issued, marked if a later one has replaced it."""
@@ -99,10 +88,14 @@ def read_review(sql: sqlite3.Connection, scan_id: str) -> Review:
         "wbc_includes_erythroblasts": bool(scan["wbc_includes_erythroblasts"]),
         "comment": "",
     }
-    issued = [{**draft_document(original, cells, {}, details), "revision": 0}]
+    # The draft adds only what the stored document lacks, such as the cells.
+    first = {**draft_document(original, cells, {}, details), **original}
+    issued = [first]
     issued += [
         json.loads(row[0]) for row in rows("SELECT document FROM revisions WHERE scan = ? ORDER BY revision")
     ]
+    for revision, content in rows("SELECT revision, content FROM reports WHERE scan = ?"):
+        issued[revision] = {**issued[revision], "report": json.loads(content)}
     if changed := rows("SELECT details FROM reviews WHERE scan = ?"):
         details = json.loads(changed[0]["details"])
     edits = [
@@ -116,5 +109,21 @@ def read_review(sql: sqlite3.Connection, scan_id: str) -> Review:
         for row in rows("SELECT * FROM edits WHERE scan = ? ORDER BY number")
     ]
     draft = draft_document(original, cells, labels, details)
-    document = issued[-1] if says_the_same(draft, issued[-1]) else draft
+    # Both sides are worked out by today's rules, so that only a person's change can unsettle a signature.
+    if not says_the_same(draft, draft_document(original, cells, *_when_issued(labels, details, edits))):
+        document = draft
+    else:
+        # A slide that awaits its signature is shown with the ranges that it would be signed under.
+        document = issued[-1] if len(issued) > 1 else first
     return Review(sequence, cells, labels, details, edits, issued, document)
+
+
+def _when_issued(
+    labels: dict[int, str], details: dict[str, Any], edits: list[Edit]
+) -> tuple[dict[int, str], dict[str, Any]]:
+    """The labels and details at the last signature, or with none at the end of the scan."""
+    earlier: dict[int, str | None] = dict(labels)
+    for edit in takewhile(lambda edit: edit.kind != "sign", reversed(edits)):
+        earlier |= edit.old.labels
+        details = details | edit.old.details
+    return {cell: label for cell, label in earlier.items() if label}, details

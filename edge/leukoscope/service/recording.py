@@ -8,6 +8,7 @@ from leukoscope.config.rig import Config
 from leukoscope.results.cell import Cell
 from leukoscope.results.database import StoreError
 from leukoscope.results.document import Document
+from leukoscope.results.migrations.first_reports import store_first_reports
 from leukoscope.results.store import Field, PlacedCell, Store
 from leukoscope.scan.report import FieldReport, Observer, ScanResult
 from leukoscope.vision.image import Image
@@ -25,8 +26,12 @@ def open_store(config: Config) -> Iterator[Store]:
         except BlockingIOError:
             raise StoreError(f"another Leukoscope is using {config.state_dir}; stop it first") from None
         publishes = config.mqtt is not None
-        with Store(config.state_dir, publishes=publishes, min_free_mb=config.store.min_free_mb) as store:
+        with Store(
+            config.state_dir, publishes=publishes, min_free_mb=config.store.min_free_mb, report=config.report
+        ) as store:
             store.database.check(_CHECK_PATIENCE_S)
+            with store.database.writing() as sql:
+                store_first_reports(sql, config.report)
             store.recover()
             yield store
 
