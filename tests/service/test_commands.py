@@ -69,7 +69,7 @@ def test_move_home_and_status(service, client):
     assert client.ask("move", x_um=30, z_um=-2.5)["position"] == {"x_um": 30, "y_um": 0, "z_um": -2.5}
     assert client.ask("home")["position"]["x_um"] == 0
     status = client.ask("status")
-    assert (status["state"], status["slide"], status["results_waiting"]) == ("idle", "ready", 0)
+    assert (status["state"], status["slide"], status["results_waiting"]) == ("idle", "retracted", 0)
 
 
 def test_a_retracted_slide_is_not_scanned(service, client):

@@ -5,13 +5,14 @@ import pytest
 from gpiozero.pins.mock import MockFactory
 
 from brokers import wait_until
-from devices import device, rig_file
+from devices import device, rig_file, stored_scan
 from leukoscope.config.file import load_config
-from leukoscope.errors import HardwareError
+from leukoscope.errors import HardwareError, InputError
 from leukoscope.results.database import StoreError
 from leukoscope.results.request import ScanRequest
 from leukoscope.service import button, keeper, run
 from leukoscope.simulator.faults import Fault
+from pages import desk
 
 
 def finished(controller, scan_id):
@@ -21,14 +22,14 @@ def finished(controller, scan_id):
 
 
 def test_with_no_broker_configured_none_is_contacted_and_nothing_queues(tmp_path):
-    with device(rig_file(tmp_path, store={"keep_scans": 1})) as service:
+    with device(rig_file(tmp_path)) as service:
         controller = service.controller
         documents = [finished(controller, controller.start(ScanRequest())) for _ in range(2)]
         assert [document["total"] for document in documents] == [3, 3]
         assert not service.connections
         assert controller.store.outbox.waiting() == 0
         with controller.store.database.reading() as sql:
-            assert [row[0] for row in sql.execute("SELECT sequence FROM scans")] == [2]
+            assert [row[0] for row in sql.execute("SELECT sequence FROM scans")] == [1, 2]
         assert service.instruments[-1].simulation.light.brightness == 0
 
 
@@ -50,7 +51,7 @@ def test_a_slide_is_loaded_and_confirmed_before_a_stage_without_endstops_scans(t
         controller.move(z_um=-40).result()
         assert controller.view().sharpness < in_focus
         controller.move(z_um=40).result()
-        controller.confirm().result()
+        controller.take("confirm").result()
         assert finished(controller, controller.start(ScanRequest()))["status"] == "complete"
 
 
@@ -101,6 +102,36 @@ def test_a_result_that_the_disk_refuses_is_stored_once_it_can_be(tmp_path, monke
             scan_id = controller.start(ScanRequest())
             wait_until(lambda: "disk is full" in (controller.status().problem or ""))
         assert finished(controller, scan_id)["total"] == 3
+
+
+def test_a_watcher_that_raises_stops_neither_scans_nor_other_watchers(tmp_path):
+    with device(rig_file(tmp_path)) as service:
+        controller, states = service.controller, []
+        controller.watch(lambda status: 1 / 0)
+        controller.watch(lambda status: states.append(status.state))
+        for _ in range(2):
+            assert finished(controller, controller.start(ScanRequest()))["status"] == "complete"
+        controller.move(x_um=1).result(60)
+        assert {"idle", "scanning", "moving"} == set(states)
+
+
+def test_the_watchdog_starves_while_a_watcher_hangs(tmp_path):
+    released = threading.Event()
+    with device(rig_file(tmp_path, service={"stall_s": 0.2})) as service:
+        threading.Thread(target=service.controller.watch, args=[lambda status: released.wait(60)]).start()
+        wait_until(lambda: not service.controller.is_healthy())
+        released.set()
+        wait_until(service.controller.is_healthy)
+
+
+def test_the_retention_rule_runs_after_each_scan(tmp_path):
+    with device(rig_file(tmp_path, store={"keep_scans": 1})) as service:
+        controller = service.controller
+        old = stored_scan(controller.store, sample_id="S1")["id"]
+        desk(controller.store, old).sign()
+        finished(controller, controller.start(ScanRequest()))
+        with pytest.raises(InputError, match="no scan"):
+            controller.store.document(old)
 
 
 def test_the_watchdog_starves_while_a_scan_hangs(tmp_path, monkeypatch):

@@ -48,7 +48,7 @@ def _row(device: str, heard: dict[str, Any]) -> tuple[str, ...]:
         is_current = doing == "scanning" and progress and progress["result_id"] == state.get("result_id")
         texts = (
             doing,
-            state.get("sample_id") or "",
+            (is_current and progress.get("sample_id")) or "",
             _bar(progress) if is_current else state.get("problem") or "",
             (state.get("model") or {}).get("id", ""),
             _summary(heard["result"]) if heard.get("result") else "",

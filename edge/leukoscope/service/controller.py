@@ -4,15 +4,16 @@ import dataclasses
 import logging
 import queue
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from leukoscope.config.rig import Config
 from leukoscope.errors import HardwareError, LeukoscopeError, ModelError
-from leukoscope.hardware.loading import LoadingState, SlideLoader
+from leukoscope.hardware.loading import LoadingState, SlideLoader, Step
 from leukoscope.hardware.protocols import Position
 from leukoscope.hardware.safe_stage import NotReadyError
 from leukoscope.instrument.assembly import Instrument, View, open_instrument
@@ -47,6 +48,8 @@ class Status:
     scan_id: str | None = None
     sample_id: str | None = None
     progress: Progress | None = None
+    steps: dict[Step, bool] | None = None
+    """The steps that this stage has, and whether each may be taken now."""
 
 
 class Controller:
@@ -69,6 +72,7 @@ class Controller:
         self._watchers: list[Callable[[Status], None]] = []
         self._admission = threading.Lock()
         self._announcing = threading.RLock()
+        self._announcing_since_s: float | None = None
         # One lasting thread: with a new one for each scan, the allocator holds a frame's buffers twice over.
         self._worker = threading.Thread(target=self._take_jobs, name="worker", daemon=True)
         self._admitted: queue.SimpleQueue[tuple[Job, Instrument] | None] = queue.SimpleQueue()
@@ -106,25 +110,9 @@ class Controller:
         """Move by so much, within the soft limits."""
         return self._move(lambda loader: loader.jog(x_um, y_um, z_um))
 
-    def home(self) -> Future[None]:
-        """Find the endstops."""
-        return self._move(SlideLoader.home)
-
-    def retract(self) -> Future[None]:
-        """Draw back, so that the slide can be changed."""
-        return self._move(SlideLoader.retract)
-
-    def load(self) -> Future[None]:
-        """Bring the slide under the objective, for coarse focusing."""
-        return self._move(SlideLoader.load)
-
-    def extend_limits(self) -> Future[None]:
-        """Measure the limits from here, for an operator who has seen that the objective is clear."""
-        return self._move(SlideLoader.extend_limits)
-
-    def confirm(self) -> Future[None]:
-        """Take the present position as in focus, and as the start of each scan."""
-        return self._move(SlideLoader.confirm)
+    def take(self, step: Step) -> Future[None]:
+        """Take one of the steps of loading a slide."""
+        return self._move(lambda loader: getattr(loader, step)())
 
     def view(self) -> View | None:
         """A fresh frame when idle, the latest otherwise; None if there has been none."""
@@ -138,17 +126,19 @@ class Controller:
 
     def status(self) -> Status:
         """The device now. This touches no hardware."""
-        job, problem, slide, model = self._job, None, None, None
+        job, problem, slide, steps, model = self._job, None, None, None, None
         try:
             model = dict(self.models.current().identity)
         except ModelError as error:
             problem = str(error)
         try:
             loader = self._keeper.peek().loader
-            slide = loader.state if loader else None
+            slide, steps = (loader.state, loader.steps) if loader else (None, None)
         except HardwareError as error:
             problem = str(error)
-        status = Status("fault" if problem else "idle", problem, slide, self._position, model)
+        if damage := self.store.database.damage:
+            problem = str(damage)
+        status = Status("fault" if problem else "idle", problem, slide, self._position, model, steps=steps)
         if isinstance(job, ScanJob):
             status = dataclasses.replace(
                 status, scan_id=job.scan_id, sample_id=job.sample_id, progress=job.progress
@@ -163,15 +153,21 @@ class Controller:
         self.announce()
 
     def announce(self) -> None:
-        """Tell the watchers the status."""
+        """Tell the watchers the status. One that fails stops neither the others nor the work."""
         with self._announcing:
-            status = self.status()
-            for watcher in self._watchers:
-                watcher(status)
+            self._announcing_since_s = time.monotonic()
+            with _logged("the status could not be read"):
+                status = self.status()
+                for watcher in self._watchers:
+                    with _logged("a watcher failed"):
+                        watcher(status)
+            self._announcing_since_s = None
 
     def is_healthy(self) -> bool:
-        """False if work on the instrument has hung, or its thread has died."""
-        return self._worker.is_alive() and self._keeper.is_healthy()
+        """False if work on the instrument has hung, or a watcher has, or the worker's thread has died."""
+        since_s = self._announcing_since_s
+        stuck = since_s is not None and time.monotonic() - since_s > self.config.service.stall_s
+        return self._worker.is_alive() and self._keeper.is_healthy() and not stuck
 
     def _admit(self) -> Instrument:
         if self._closing:
@@ -237,10 +233,17 @@ class Controller:
 
     def _prune(self) -> None:
         rule = self.config.store
-        try:
+        with _logged("the retention rule failed"):
             if (rule.keep_scans or rule.keep_days) and (
                 gone := self.store.prune(rule.keep_scans, rule.keep_days)
             ):
                 log.info("the retention rule removed %d scans", gone)
-        except LeukoscopeError as error:
-            log.error("%s", error)
+
+
+@contextmanager
+def _logged(what: str) -> Iterator[None]:
+    """For side work, whose failure must not leave a job half begun or half ended."""
+    try:
+        yield
+    except Exception as error:
+        log.error("%s: %s", what, error, exc_info=not isinstance(error, LeukoscopeError))

@@ -49,14 +49,19 @@ class Publisher:
                 self._state = payload
                 self.connection.publish(topic(self.device, "state"), payload, retain=True)
 
-    def progress(self, result_id: str, progress: Progress) -> None:
+    def progress(self, result_id: str, progress: Progress, sample_id: str | None = None) -> None:
         """Say how far a scan has come. Call it as often as you like: mere repeats go once a second."""
         news = (result_id, progress.phase, progress.cells, int(time.monotonic()))
         if news != self._progress_news:
             self._progress_news = news
             percent = min(100, 100 * progress.cells // progress.target)
             payload = encode(
-                self.device, "progress", result_id=result_id, percent=percent, **progress.to_json()
+                self.device,
+                "progress",
+                result_id=result_id,
+                sample_id=sample_id,
+                percent=percent,
+                **progress.to_json(),
             )
             self.connection.publish(topic(self.device, "progress"), payload)
 

@@ -34,7 +34,7 @@ class Remote:
     def _on_status(self, status: Status) -> None:
         self._publisher.state(**_state(status))
         if status.scan_id and status.progress:
-            self._publisher.progress(status.scan_id, status.progress)
+            self._publisher.progress(status.scan_id, status.progress, status.sample_id)
 
     def _on_command(self, message: Message) -> None:
         if not message.payload:
@@ -70,14 +70,13 @@ class Remote:
             return self._controller.move(command.x_um, command.y_um, command.z_um)
         if isinstance(command, Resend):
             return self._resend(command)
-        controller = self._controller
-        return {"home": controller.home, "retract": controller.retract, "load": controller.load}[
-            command.command
-        ]()
+        return self._controller.take(command.command)
 
     def _status(self) -> dict[str, Any]:
+        status = self._controller.status()
         return {
-            **_state(self._controller.status()),
+            **_state(status),
+            "sample_id": status.sample_id,
             "version": __version__,
             "free_mb": self._store.free_mb(),
             "results_waiting": self._store.outbox.waiting(),
@@ -119,6 +118,7 @@ class Remote:
 
 
 def _state(status: Status) -> dict[str, Any]:
+    """The broker keeps this on its disk, for anyone and after we are gone, so it names no sample."""
     position = status.position and {axis: round(um, 2) for axis, um in status.position._asdict().items()}
     return {
         "state": status.state,
@@ -127,5 +127,4 @@ def _state(status: Status) -> dict[str, Any]:
         "position": position,
         "model": status.model,
         "result_id": status.scan_id,
-        "sample_id": status.sample_id,
     }

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from leukoscope.errors import HardwareError, MoveCancelledError
+from leukoscope.errors import HardwareError
 from leukoscope.instrument.assembly import Instrument, View
 from leukoscope.instrument.scanning import scan_instrument
 from leukoscope.model.classifier import Model
@@ -91,7 +91,12 @@ class ScanJob(Job, Observer):
 
     def _finish(self, failure: Exception | None) -> Document:
         if self._result:
-            return self._recorder.finish(self._result)
-        if isinstance(failure, MoveCancelledError):
-            return self._store.finish(self.scan_id, "incomplete", self._cancel.reason or str(failure))
-        return self._store.finish(self.scan_id, "failed", str(failure))
+            try:
+                return self._recorder.finish(self._result)
+            except StoreError:
+                raise
+            except Exception as error:
+                log.exception("the scan's summary could not be stored")
+                failure = error
+        assert failure, "a scan ends in a result or in an exception"
+        return self._store.abandon(self.scan_id, failure, self._cancel.reason)

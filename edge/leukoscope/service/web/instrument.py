@@ -1,11 +1,12 @@
 """The instrument's view: live picture, stage, and starting a scan."""
 
-from typing import Any
+from typing import Any, cast, get_args
 
 import cv2
 from flask import Blueprint, Response, abort, render_template
 
 from leukoscope.config.scan import MAX_TARGET_CELLS
+from leukoscope.hardware.loading import Step
 from leukoscope.results.request import ScanRequest
 from leukoscope.review.history import Search, find_scans
 from leukoscope.service.web.context import Body, body, controller
@@ -67,15 +68,9 @@ def jog() -> dict[str, Any]:
 
 @views.post("/api/slide/<step>")
 def slide(step: str) -> dict[str, Any]:
-    device = controller()
-    steps = {
-        "home": device.home,
-        "retract": device.retract,
-        "load": device.load,
-        "extend": device.extend_limits,
-        "confirm": device.confirm,
-    }
-    (steps.get(step) or abort(404))().result()
+    if step not in get_args(Step):
+        abort(404)
+    controller().take(cast("Step", step)).result()
     return status()
 
 
