@@ -129,7 +129,7 @@ def test_the_openflexure_profiles_retract_with_positive_steps(emulate, name):
     ("words", "typed", "shown", "z_um"),
     [
         (["scan"], "away\nyes\n", "standard input has ended", 0),
-        (["scan"], "\ncloser\n", "wrong way; change stage.z.invert", -45),
+        (["scan"], "\ncloser\n", "wrong way; change stage.z.invert", 0),
         (["calibrate"], "\n\naway\n", "wrong way; change stage.z.invert", 0),
         (["calibrate"], "\n\n Closer \n", "Put the slide on the stage", -100),
         (["scan", "--loaded"], "", "which way Z runs", 0),

@@ -53,7 +53,7 @@ def test_a_pause_is_not_made_up_with_a_burst(homed):
     rig, loader = homed
     rig.header.on_move = lambda place_um: rig.clock.sleep(0.05 * (len(rig.header.steps) == 100))
     loader.jog(x_um=600)
-    assert gaps_ms(rig.header).max() == pytest.approx(50)
+    assert gaps_ms(rig.header).max() == pytest.approx(50 + 1.25)
     assert gaps_ms(rig.header).min() == pytest.approx(1.25)
 
 
@@ -76,6 +76,19 @@ def test_no_pattern_of_delays_makes_a_burst(homed):
     for steps in (1, 2, 10):
         spans_ms = np.convolve(gaps_ms(rig.header), np.ones(steps), "valid")
         assert spans_ms.min() >= (steps - 0.25) * 1.25 - 1e-6
+
+
+def test_a_delay_just_before_a_pulse_makes_no_burst(homed):
+    rig, loader = homed
+    changed = rig.header.changed
+
+    def late(pin, level):
+        rig.clock.sleep(0.003 * (level and len(rig.header.steps) == 100))
+        changed(pin, level)
+
+    rig.header.changed = late
+    loader.jog(x_um=600)
+    assert gaps_ms(rig.header).min() == pytest.approx(1.25)
 
 
 def test_a_scan_is_planned_with_the_rate_that_a_busy_host_achieves(emulate):

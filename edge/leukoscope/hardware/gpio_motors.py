@@ -175,11 +175,13 @@ class GpioMotors:
                 continue
             period_s = 1 / ramp.speed_at(done + 0.5)
             due_s = _next_step_s(due_s, stepped_s, period_s)
-            self._clock.sleep(due_s - self._clock.now_s())
-            stepped_s = self._clock.now_s()
             done += 1
-            if (blocked := self._step_to(part_way(start, target, done / length))) is not None:
+            there = part_way(start, target, done / length)
+            self._clock.sleep(due_s - self._clock.now_s())
+            if (blocked := self._step_to(there)) is not None:
                 return blocked
+            # Read after the pulse, since the thread may also be held up just before it.
+            stepped_s = self._clock.now_s()
         self._planned_s = _PACE_MEMORY * self._planned_s + ramp.duration_s
         self._taken_s = _PACE_MEMORY * self._taken_s + stepped_s - started_s
         return None

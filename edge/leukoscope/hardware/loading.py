@@ -218,6 +218,8 @@ class SlideLoader:
         assert self._direction
         self._last_z_move_um = 0.0
         if not as_meant:
+            # Otherwise each new try would start closer to the slide.
+            self._move(self._opened_at)
             raise NotReadyError(f"Z runs the wrong way; {self._direction.how_to_reverse}, and start again")
         if self._direction.stage_has_changed and self._origin_file:
             # Under other settings, the same figures may be a place inside the slide.
