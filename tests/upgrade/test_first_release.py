@@ -152,7 +152,8 @@ def test_the_rig_file_and_its_calibration_are_read_as_they_were(made, said):
         "bench",
         "North Wing",
     )
-    calibration = load_calibration(config).model_dump(mode="json")
+    loaded = load_calibration(config)
+    calibration = {**loaded.model_dump(mode="json"), "exposure": loaded.exposure._asdict()}
     assert as_in(said["calibration"], calibration) == said["calibration"]
 
 

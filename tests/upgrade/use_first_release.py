@@ -126,9 +126,10 @@ if __name__ == "__main__":
     config = load_config(Path("rig.toml"))
     patches = [(label, patch) for label, patch in drawn_patches(8, seed=1) if label in LABELS]
     printed(main, "calibrate", "--config", "rig.toml")
+    calibration = load_calibration(config)
     said = {
         "source": leukoscope.__file__,
-        "calibration": load_calibration(config).model_dump(mode="json"),
+        "calibration": {**calibration.model_dump(mode="json"), "exposure": calibration.exposure._asdict()},
         "calls": make_models(patches),
         **make_store(config, patches[0][1]),
     }

@@ -13,7 +13,6 @@ import cv2
 
 from leukoscope.config.report import DEFAULT_SETTINGS, ReportSection
 from leukoscope.errors import HardwareError, InputError, LeukoscopeError
-from leukoscope.reports.content import content_of
 from leukoscope.results.absolute import absolute_counts
 from leukoscope.results.cell import Cell
 from leukoscope.results.clock import clock_is_synchronised
@@ -28,6 +27,7 @@ from leukoscope.results.document import (
 )
 from leukoscope.results.flags import ROUTINE_COUNT
 from leukoscope.results.outbox import Outbox
+from leukoscope.results.report_content import content_of
 from leukoscope.results.request import ScanRequest
 
 FILE_NAME = "results.sqlite3"

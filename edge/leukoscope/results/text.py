@@ -10,6 +10,11 @@ from leukoscope.results.interval import printed_interval95
 NOTICE = "Leukoscope is a research tool, not a certified medical device."
 
 
+def title(label: str) -> str:
+    """A class or flag as it is printed."""
+    return label.replace("_", " ").capitalize()
+
+
 def result_table(document: Document, truth: Mapping[str, int] | None = None) -> str:
     """The differential, its intervals and flags; beside the true counts where a simulator knows them."""
 

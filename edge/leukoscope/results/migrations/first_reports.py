@@ -7,8 +7,8 @@ import json
 import sqlite3
 
 from leukoscope.config.report import Range, ReportSection
-from leukoscope.reports.content import Concentration, Content, Measure, content_of
 from leukoscope.results.document import Document
+from leukoscope.results.report_content import Concentration, Content, Measure, content_of
 
 _DEFAULT_RANGES = {
     "percent": {
