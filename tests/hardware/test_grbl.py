@@ -1,5 +1,6 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,15 @@ from leukoscope.hardware.protocols import Position
 from leukoscope.hardware.safe_stage import NotReadyError
 
 NO_HOMING = {"settings": {22: 0}}
+
+
+@contextmanager
+def while_homing(rig, loader):
+    rig.board.homing_s = 1e6
+    with ThreadPoolExecutor() as pool:
+        homing = pool.submit(loader.home)
+        wait_until(lambda: rig.board.state == "Home")
+        yield homing
 
 
 @pytest.mark.parametrize(
@@ -58,10 +68,7 @@ def test_an_open_z_switch_never_sends_the_objective_towards_the_slide(emulate, s
 def test_a_wire_that_breaks_during_homing_costs_one_pull_off_and_no_second(emulate):
     rig = emulate("grbl")
     loader = rig.open().loader
-    rig.board.homing_s = 1e6
-    with ThreadPoolExecutor() as pool:
-        homing = pool.submit(loader.home)
-        wait_until(lambda: rig.board.state == "Home")
+    with while_homing(rig, loader) as homing:
         rig.board.open_switches, rig.board.homing_s = "Z", 0
     assert "check the switches and their wires (ALARM:8)" in str(homing.exception())
     with pytest.raises(HardwareError, match="Z endstop is open"):
@@ -169,10 +176,7 @@ def test_a_fast_sluggish_stage_is_run_slowly_enough_to_stop_in_time(emulate):
 def test_cancelled_homing_leaves_the_stage_unhomed(emulate):
     rig = emulate("grbl")
     loader = rig.open_confirmed().loader
-    rig.board.homing_s = 1e6
-    with ThreadPoolExecutor() as pool:
-        homing = pool.submit(loader.home)
-        wait_until(lambda: rig.board.state == "Home")
+    with while_homing(rig, loader) as homing:
         loader.stage.stop()
     assert isinstance(homing.exception(), MoveCancelledError)
     assert not rig.board.moving
