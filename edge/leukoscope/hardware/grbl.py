@@ -103,11 +103,9 @@ class Grbl:
         """With $1 below 255 the board releases its motors by itself. At 255 it holds them, in an alarm too."""
         if self._board[_IDLE_DELAY] != _HOLD_FOR_EVER:
             return
+        self._asleep = False
         try:
-            self._hear_pending()
-        except HardwareError:
-            self._asleep = False
-            raise
+            self._asleep = self._status().state == "Sleep"
         finally:
             if not self._asleep:
                 # After an endstop's alarm the board hears nothing but a reset. At rest, that loses no step.
