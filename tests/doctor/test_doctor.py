@@ -83,6 +83,13 @@ def test_a_damaged_store_fails_and_is_left_as_it_is(rig, doctor, spoil):
     assert (path.exists() and path.read_bytes()) == spoilt
 
 
+def test_an_unconfirmed_direction_of_z_fails_as_a_scan_would(rig, doctor):
+    (rig.config.state_dir / "z-direction.json").unlink()
+    failures, _ = doctor(rig)
+    assert failures.keys() == {"stage"}
+    assert "direction of Z is not confirmed" in failures["stage"]
+
+
 def test_a_dead_lamp_is_noticed(rig, doctor):
     rig.scope.faults.add(Fault.LAMP_OFF)
     assert "check the lamp" in doctor(rig)[0]["camera"]

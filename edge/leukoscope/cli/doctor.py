@@ -76,7 +76,7 @@ def _save_report(path: Path, outcome: dict[str, Any], config: "Config | None", *
     report = BugReport(outcome, config)
     with report.gathering("sweep"):
         if not (config and can_sweep):
-            raise InputError("it needs a working stage, light and camera")
+            raise InputError("the stage, light and camera must pass their checks first")
         _sweep(report, config)
     write_durably(path, report.zipped())
     for part, cause in report.left_out.items():

@@ -64,11 +64,15 @@ class Trial(ExitStack):
         return f"{summarise(calibration)['um_per_px']} µm/px, measured on {calibration.measured_at:%Y-%m-%d}"
 
     def stage(self) -> str:
-        """Whether it answers."""
+        """Whether it answers, and may be moved."""
         driver, loader = self._config.stage.driver, self._parts.loader
         if not loader:
             return "manual: the operator moves the slide"
         state = "pins are free" if driver == "gpio" else "answers"
+        if not loader.direction_confirmed:
+            raise HardwareError(
+                f"{driver} {state}, but the direction of Z is not confirmed yet; run `leukoscope calibrate`"
+            )
         return f"{driver} {state}; it {'homes on endstops' if loader.can_home else 'has no endstops'}"
 
     def light(self) -> str:
