@@ -95,8 +95,11 @@ install_files() {
 }
 
 switch_over() {
-    udevadm control --reload
-    udevadm trigger --subsystem-match=dma_heap --subsystem-match=tty
+    # A container runs no udev.
+    if systemctl is-active --quiet systemd-udevd; then
+        udevadm control --reload
+        udevadm trigger --subsystem-match=dma_heap --subsystem-match=gpio --subsystem-match=tty
+    fi
     systemctl daemon-reload
     systemctl stop leukoscope
     ln -sfn "$(basename "$venv")" "$prefix/next"
