@@ -1,9 +1,12 @@
 import pytest
+from playwright.sync_api import expect
 
 from devices import device, rig_file
 from leukoscope.results.store import Store
 from leukoscope.service.web.app import create_app
 from leukoscope.service.web.guards import OWN_HEADER
+from pages import chromium
+from tabs import PATIENCE_MS, laboratory
 
 
 @pytest.fixture
@@ -25,3 +28,16 @@ def web(controller):
     client = create_app(controller).test_client()
     client.environ_base["HTTP_" + OWN_HEADER.upper().replace("-", "_")] = "1"
     return client
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=PATIENCE_MS)
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def lab(browser, tmp_path, monkeypatch):
+    with laboratory(browser, tmp_path, monkeypatch) as lab:
+        yield lab

@@ -20,17 +20,10 @@ from leukoscope.review.labels import KEYS
 from leukoscope.service.envelope import public_key_text
 from leukoscope_trainer.cli.main import main as train
 from leukoscope_trainer.deployment import create_key
-from pages import chromium, desk, drawn_field, paged_device, review_of, stored_slide
+from pages import desk, drawn_field, paged_device, review_of, stored_slide
+from tabs import counted, group, press, watched_context
 
 MARKUP = "<img src=x onerror=alert(1)>\"'&amp;"
-PATIENCE_MS = 90_000
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=PATIENCE_MS)
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")
@@ -42,42 +35,16 @@ def bench(tmp_path_factory):
         yield SimpleNamespace(folder=folder, mosquitto=mosquitto, store=store, address=address)
 
 
-def watched_page(browser, address):
-    """A page that must raise no script error, break no content policy and ask no other server."""
-    context = browser.new_context(base_url=address, viewport={"width": 1280, "height": 720})
-    context.set_default_timeout(PATIENCE_MS)
-    page, faults = context.new_page(), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on(
-        "console", lambda message: "Content Security Policy" in message.text and faults.append(message.text)
-    )
-    context.on("request", lambda request: address in request.url or faults.append(request.url))
-    yield page
-    context.close()
-    assert not faults
-
-
 @pytest.fixture
 def page(browser, bench):
-    yield from watched_page(browser, bench.address)
+    with watched_context(browser, bench.address) as context:
+        yield context.new_page()
 
 
 @pytest.fixture(scope="module")
 def module_page(browser, bench):
-    yield from watched_page(browser, bench.address)
-
-
-def group(page, name):
-    return page.get_by_role("group", name=name, exact=True).get_by_role("option")
-
-
-def counted(page, label):
-    return page.locator(f"#differential th[data-label={label}] + td")
-
-
-def press(page, keys):
-    for key in keys.split():
-        page.keyboard.press(key)
+    with watched_context(browser, bench.address) as context:
+        yield context.new_page()
 
 
 def sign(page, reviewer):
@@ -162,6 +129,7 @@ def test_a_slide_is_reviewed_by_keyboard_alone(page, bench):
     press(page, "End Space ArrowLeft ArrowLeft Space a")
     expect(counted(page, "neutrophil")).to_have_text("128")
     press(page, "b Control+z c")
+    expect(page.get_by_label("Comment")).to_be_focused()
     page.keyboard.type("blasts? none")
     sign(page, "Reviewer A")
     review = review_of(bench.store, scan)
@@ -180,7 +148,8 @@ def test_a_second_reviewer_is_told_of_the_first_and_shown_the_truth(page, bench)
     expect(group(page, "Neutrophil")).to_have_count(3)
     desk(bench.store, scan, "Reviewer B").label({cells[0]: "blast"})
     press(page, "m")
-    expect(page.get_by_role("alert")).to_contain_text("Reviewer B changed this slide")
+    expect(page.get_by_role("alertdialog")).to_contain_text("Reviewer B changed slide")
+    page.get_by_role("button", name="Show it as it now stands").click()
     expect(page.locator("#gallery h2")).to_have_text(["Blast1", "Neutrophil2"])
     assert review_of(bench.store, scan).labels == {cells[0]: "blast"}
     page.get_by_role("button", name="Select many").click()
@@ -191,7 +160,7 @@ def test_a_second_reviewer_is_told_of_the_first_and_shown_the_truth(page, bench)
 
 
 def test_a_sample_id_and_concentration_are_given_afterwards(page, bench):
-    scan, _ = stored_slide(bench.store, ["neutrophil"] * 3 + ["lymphocyte"])
+    scan, _ = stored_slide(bench.store, ["neutrophil"] * 3 + ["lymphocyte"], sample_id=None)
     page.goto(f"/scans/{scan}")
     expect(page.locator("#sample")).to_have_text("No sample id")
     page.get_by_role("button", name="Edit").click()
@@ -208,9 +177,12 @@ def test_a_sample_id_and_concentration_are_given_afterwards(page, bench):
 
 def test_the_stage_is_jogged_and_a_scan_stopped(page, bench):
     page.goto("/")
-    for button, place in (("Home", "X 0 "), ("X +", "X 100 ")):
+    for button, words in (("Home", "Retracted"), ("Load", "Loaded"), ("Confirm focus", "Confirmed")):
         page.get_by_role("button", name=button).click()
-        expect(page.locator("#position")).to_contain_text(place)
+        expect(page.locator("#slide")).to_contain_text(words)
+    x_um = int(page.inner_text("#position").split()[1])
+    page.get_by_role("button", name="X +").click()
+    expect(page.locator("#position")).to_contain_text(f"X {x_um + 100} ")
     page.fill("#scan [name=target]", "1000")
     page.get_by_role("button", name="Start scan").click()
     expect(page.locator("#progress-text")).to_contain_text("of 1000 cells")
@@ -247,7 +219,8 @@ def test_logging_in_uploading_and_teaching_across_slides(browser, tmp_path):
         store = service.controller.store
         Accounts(store.database).put("Reviewer A", "a long password")
         scans = [stored_slide(store, ["unidentified"])[0] for _ in range(2)]
-        for page in watched_page(browser, service.page_address):
+        with watched_context(browser, service.page_address) as context:
+            page = context.new_page()
             page.goto("/teach")
             page.get_by_label("Name").fill("Reviewer A")
             page.get_by_label("Password").fill("a long password")

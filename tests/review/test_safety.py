@@ -7,7 +7,7 @@ import json
 import socket
 import ssl
 import tracemalloc
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import pytest
 from cryptography import x509
@@ -31,7 +31,7 @@ NAME, PASSWORD = "Reviewer Å", "a long password"
 def routes(web, method):
     """An address for every view that takes this method."""
     app = web.application
-    values = {"scan_id": "x", "cell": 1, "ending": "html", "step": "home"}
+    values = {"scan_id": "x", "cell": 1, "ending": "html", "step": "home", "key": "k"}
     return [
         app.url_map.bind("").build(rule.endpoint, {name: values[name] for name in rule.arguments})
         for rule in app.url_map.iter_rules()
@@ -123,7 +123,11 @@ def test_with_an_account_every_view_needs_a_login_and_the_account_signs(web, con
     cookie = web.post("/api/login", json={"name": "reviewer  å", "password": PASSWORD}).headers["Set-Cookie"]
     assert "HttpOnly" in cookie
     assert "SameSite=Strict" in cookie
-    signed = web.post(f"/api/scans/{scan}/sign", json={"version": 0, "reviewer": "Somebody Else"})
+    refused = web.post(f"/api/scans/{scan}/sign", json={"version": 0, "reviewer": "Somebody Else"})
+    assert refused.status_code == 409
+    assert web.get("/api/status", headers={"X-Leukoscope-User": "Somebody%20Else"}).status_code == 401
+    assert web.get("/api/status", headers={"X-Leukoscope-User": quote(NAME)}).status_code == 200
+    signed = web.post(f"/api/scans/{scan}/sign", json={"version": 0, "reviewer": NAME})
     assert signed.json["result"]["reviewer"] == NAME
     token = web.get_cookie("leukoscope").value
     web.post("/api/logout")
@@ -203,7 +207,7 @@ def test_a_refused_upload_is_not_held_in_memory(tmp_path):
         tracemalloc.start()
         try:
             connection.request(
-                "POST", "/api/uploads", [piece] * pieces, {"Content-Length": len(piece) * pieces}
+                "POST", "/api/uploads/k", [piece] * pieces, {"Content-Length": len(piece) * pieces}
             )
             assert connection.getresponse().status == 403
             assert tracemalloc.get_traced_memory()[1] < 10_000_000

@@ -6,13 +6,17 @@ import pytest
 
 from brokers import Mosquitto, wait_until
 from devices import Client, device, rig_file
-from pages import desk, drawn_field, stored_slide
+from pages import desk, drawn_field, review_of, stored_slide
+
+
+def counted(web, files, **form):
+    data = {"fields": [(io.BytesIO(data), name) for name, data in files], **form}
+    return web.post("/api/uploads/k", data=data)
 
 
 def upload(web, files, **form):
-    return web.post(
-        "/api/uploads", data={"fields": [(io.BytesIO(data), name) for name, data in files], **form}
-    )
+    answer = counted(web, files, **form)
+    return web.post("/api/uploads/k/keep") if answer.status_code == 200 else answer
 
 
 def test_the_stage_is_worked_within_its_limits(web):
@@ -36,7 +40,7 @@ def test_a_scan_is_watched_and_cancelled(web):
     assert view.mimetype == "image/jpeg"
     assert float(view.headers["X-Sharpness"]) > 0
     assert web.post("/api/cancel").json == {"cancelled": True}
-    last = wait_until(lambda: web.get("/api/status").json["last"])
+    last = wait_until(lambda: web.get("/api/last-scan").json["last"])
     assert (last["id"], last["status"]) == (scan, "incomplete")
 
 
@@ -67,7 +71,45 @@ def test_saved_fields_are_counted_once_each_and_a_bad_one_loses_no_other(web, co
 )
 def test_a_useless_upload_names_the_cause_and_stores_nothing(web, files, form, cause):
     assert cause in upload(web, files, **form).json["error"]
-    assert web.get("/api/status").json["last"] is None
+    assert "No slide has been scanned" in web.get("/scans").text
+
+
+def test_a_count_is_stored_once_and_only_if_it_is_kept_before_it_is_cancelled(web):
+    field, um_per_px = drawn_field()
+    files = [("a.png", cv2.imencode(".png", field)[1].tobytes())]
+    assert counted(web, files, um_per_px=um_per_px).json["total"] > 0
+    assert web.post("/api/uploads/another/keep").status_code == 400
+    assert web.post("/api/uploads/k/cancel").json == {"id": None}
+    assert web.post("/api/uploads/k/keep").status_code == 400
+    assert "No slide has been scanned" in web.get("/scans").text
+    kept = upload(web, files, um_per_px=um_per_px).json
+    assert web.post("/api/uploads/k/keep").json == web.post("/api/uploads/k/cancel").json == kept
+
+
+def test_a_repeated_save_is_made_once_and_its_key_hides_no_later_change(web, controller):
+    scan, cells = stored_slide(controller.store, ["neutrophil"])
+
+    def label(key, version):
+        step = {"version": version, "labels": {cells[0]: "blast"}}
+        return web.post(f"/api/scans/{scan}/labels", json=step, headers={"Idempotency-Key": key})
+
+    first = label("one", 0).json
+    desk(controller.store, scan).comment("later")
+    assert label("one", 0).json == first
+    assert label("two", first["version"]).status_code == 409
+    assert review_of(controller.store, scan).version == 2
+
+
+def test_teaching_changes_no_slide_if_one_has_been_signed(web, controller):
+    store = controller.store
+    (first, cells), (second, more) = (stored_slide(store, ["neutrophil"]) for _ in range(2))
+    desk(store, second).sign()
+    slides = {
+        first: {"version": 0, "labels": {cells[0]: "blast"}},
+        second: {"version": 1, "labels": {more[0]: "blast"}},
+    }
+    assert "signed" in web.post("/api/teach/labels", json={"slides": slides}).json["error"]
+    assert [review_of(store, scan).labels for scan in slides] == [{}, {}]
 
 
 def test_each_revision_keeps_its_own_report(web, controller):

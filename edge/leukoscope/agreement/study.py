@@ -5,8 +5,7 @@ from typing import Any
 
 from leukoscope.agreement.compare import ClassAgreement, Repeatability
 from leukoscope.reports.page import render
-from leukoscope.results.text import NOTICE
-from leukoscope.review.labels import title
+from leukoscope.results.text import NOTICE, title
 
 SCHEMA = "leukoscope.agreement/1"
 

@@ -1,4 +1,4 @@
-"""The classes as a reviewer meets them: their names, their keys, and which to look at first."""
+"""The classes as a reviewer meets them: their keys, and which to look at first."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -31,11 +31,6 @@ _BY_URGENCY = (
     UNIDENTIFIED, "blast", "immature_granulocyte", "plasma_cell", REACTIVE_LYMPHOCYTE, "erythroblast", OTHER,
     _OWN_CLASS, "smudge", "basophil", "eosinophil", "monocyte", "lymphocyte", "neutrophil", "platelet", ARTEFACT,
 )  # fmt: skip
-
-
-def title(label: str) -> str:
-    """A class or flag as it is printed."""
-    return label.replace("_", " ").capitalize()
 
 
 def urgency(label: str) -> tuple[int, str]:

@@ -1,5 +1,7 @@
 """The Flask application: its views, who may see them, and how a refusal is told."""
 
+from urllib.parse import unquote
+
 from flask import Flask, Response, g, jsonify, make_response, render_template, request
 from flask.json.provider import DefaultJSONProvider
 from flask.typing import ResponseReturnValue
@@ -9,16 +11,17 @@ from werkzeug.exceptions import HTTPException
 from leukoscope.errors import InputError, LeukoscopeError
 from leukoscope.reports.page import to_the_minute
 from leukoscope.results.request import first_problem
-from leukoscope.results.text import NOTICE
+from leukoscope.results.text import NOTICE, title
 from leukoscope.review.accounts import Accounts
 from leukoscope.review.desk import ConflictError
-from leukoscope.review.labels import title
 from leukoscope.service.controller import Controller
-from leukoscope.service.web import guards, history, instrument, review, teach, upload
+from leukoscope.service.web import guards, history, instrument, last_scan, review, teach, upload
 from leukoscope.service.web.context import Body, body
+from leukoscope.service.web.once import Answers
 from leukoscope.service.web.sessions import LockedError, LoginError, Sessions
 
 _COOKIE = "leukoscope"
+_SHOWN_USER = "X-Leukoscope-User"
 _MAX_BODY_BYTES = 1_000_000
 _STATUS_CODES: dict[type, int] = {InputError: 400, LoginError: 401, ConflictError: 409, LockedError: 429}
 _DEVICE_REFUSES = 503
@@ -38,10 +41,12 @@ def create_app(controller: Controller) -> Flask:
     app = Flask(__package__)
     app.json = _OrderedJson(app)
     app.config["MAX_CONTENT_LENGTH"] = _MAX_BODY_BYTES
-    app.extensions["controller"] = controller
+    glass = last_scan.Glass()
+    controller.watch(glass.note)
+    app.extensions.update(controller=controller, glass=glass, answers=Answers(), uploads=upload.Uploads())
     app.jinja_env.filters.update(name=title, minute=to_the_minute)
     app.jinja_env.globals.update(notice=NOTICE, simulated=controller.config.stage.driver == "simulated")
-    for views in (instrument, upload, review, history, teach):
+    for views in (instrument, last_scan, upload, review, history, teach):
         app.register_blueprint(views.views)
     _add_door(app, controller)
     app.after_request(guards.add_headers)
@@ -59,6 +64,14 @@ def _add_door(app: Flask, controller: Controller) -> None:
         guards.refuse_strangers(request, settings)
         if request.endpoint not in ("static", "log_in"):
             g.user = sessions.user(request.cookies.get(_COOKIE, ""))
+            # Tabs share one cookie, so each says whose name it shows, and acts under no other.
+            shown = request.headers.get(_SHOWN_USER)
+            if shown is not None and unquote(shown) != (g.user or ""):
+                raise LoginError("someone else has logged in since this page was opened")
+
+    @app.get("/api/session")
+    def session() -> dict[str, str | None]:
+        return {"user": g.user}
 
     @app.post("/api/login")
     def log_in() -> Response:

@@ -8,7 +8,6 @@ from flask import Blueprint, Response, abort, render_template
 from leukoscope.config.scan import MAX_TARGET_CELLS
 from leukoscope.hardware.loading import Step
 from leukoscope.results.request import ScanRequest
-from leukoscope.review.history import Search, find_scans
 from leukoscope.service.web.context import Body, body, controller
 from leukoscope.service.web.upload import MAX_UPLOAD_BYTES, MAX_UPLOAD_FILES
 from leukoscope.vision.patch import resize
@@ -40,12 +39,10 @@ def page() -> str:
 @views.get("/api/status")
 def status() -> dict[str, Any]:
     now = controller().status()
-    last = find_scans(controller().store.database, Search(), 1)
     return {
         **vars(now),
         "position": now.position and now.position._asdict(),
         "progress": now.progress and now.progress.to_json(),
-        "last": last[0] if last else None,
     }
 
 

@@ -4,23 +4,27 @@ from dataclasses import replace
 from typing import Any
 
 from flask import Blueprint, Response, abort, g, render_template, request
+from markupsafe import escape
+from pydantic import Field
 from werkzeug.utils import secure_filename
 
 from leukoscope.images import decode_image
 from leukoscope.reports import MEDIA_TYPES
-from leukoscope.reports.content import cautions, lines_of
+from leukoscope.reports.content import cautions
 from leukoscope.reports.formats import report_text
 from leukoscope.reports.gallery import shown_cells
 from leukoscope.reports.page import PAPER_POLICY
 from leukoscope.results.cell import Cell
 from leukoscope.results.document import Document, without_cells
-from leukoscope.results.flags import MEANINGS
+from leukoscope.results.report_content import content_of
 from leukoscope.results.request import ScanRequest
-from leukoscope.review.desk import MAX_COMMENT_LETTERS, Desk, undoable
+from leukoscope.results.text import title
+from leukoscope.review.desk import MAX_COMMENT_LETTERS, ConflictError, Desk, namesakes, undoable
 from leukoscope.review.draft import obstacle_to_signing, relabelled
-from leukoscope.review.labels import labels_on_offer, title, urgency
+from leukoscope.review.labels import labels_on_offer, urgency
 from leukoscope.review.record import Review, read_review
 from leukoscope.service.web.context import Body, body, controller
+from leukoscope.service.web.once import once
 from leukoscope.vision.patch import PATCH_UM
 
 views = Blueprint("review", __name__)
@@ -28,8 +32,6 @@ views = Blueprint("review", __name__)
 
 class _Step(Body):
     version: int
-    reviewer: str | None = None
-    """Taken on trust, and only where the page has no accounts."""
 
 
 class _Labels(_Step):
@@ -42,6 +44,12 @@ class _Comment(_Step):
 
 class _Sample(_Step):
     sample: ScanRequest
+
+
+class _Signature(_Step):
+    reviewer: str
+    """The name that the signer saw. It is taken on trust only where the page has no accounts."""
+    beside: list[int] = Field(default_factory=list)
 
 
 def stored_review(scan_id: str) -> Review:
@@ -80,39 +88,52 @@ def state(scan_id: str) -> dict[str, Any]:
     return _state(stored_review(scan_id))
 
 
+@views.get("/api/scans/<scan_id>/namesakes")
+def other_scans(scan_id: str) -> list[Document]:
+    """Apart from the state, because it searches every scan."""
+    return namesakes(controller().store, stored_review(scan_id).document)
+
+
 @views.post("/api/scans/<scan_id>/labels")
+@once
 def label(scan_id: str) -> dict[str, Any]:
     step = body(_Labels)
     return _state(_desk(scan_id, step).label(step.labels))
 
 
 @views.post("/api/scans/<scan_id>/comment")
+@once
 def comment(scan_id: str) -> dict[str, Any]:
     step = body(_Comment)
     return _state(_desk(scan_id, step).comment(step.comment))
 
 
 @views.post("/api/scans/<scan_id>/sample")
+@once
 def describe(scan_id: str) -> dict[str, Any]:
     step = body(_Sample)
     return _state(_desk(scan_id, step).describe(step.sample))
 
 
 @views.post("/api/scans/<scan_id>/undo")
+@once
 def undo(scan_id: str) -> dict[str, Any]:
     return _state(_desk(scan_id, body(_Step)).undo())
 
 
 @views.post("/api/scans/<scan_id>/sign")
+@once
 def sign(scan_id: str) -> dict[str, Any]:
-    return _state(_desk(scan_id, body(_Step)).sign())
+    step = body(_Signature)
+    if g.user and step.reviewer != g.user:
+        raise ConflictError(f"{g.user} is logged in, and cannot sign under another name")
+    return _state(replace(_desk(scan_id, step), reviewer=step.reviewer).sign(step.beside))
 
 
 @views.get("/scans/<scan_id>/cells/<int(max=9223372036854775807):cell>.png")
 def picture(scan_id: str, cell: int) -> Response:
-    """The scan's id is in the address only to keep the browser's cache right when a store is replaced."""
-    png = controller().store.patch_png(cell) or abort(404)
-    return Response(png, mimetype="image/png", headers={"Cache-Control": "private, max-age=3600"})
+    """Like every answer it is never cached, so that none is left in the browser after logging out."""
+    return Response(controller().store.patch_png(cell) or abort(404), mimetype="image/png")
 
 
 @views.get("/scans/<scan_id>/trail")
@@ -133,15 +154,26 @@ def report(scan_id: str, ending: str) -> Response:
     name = secure_filename(f"{document['sample_id'] or ''} scan-{review.sequence} {standing}.{ending}")
     response.headers.set("Content-Disposition", "inline" if ending == "html" else "attachment", filename=name)
     response.headers["Content-Security-Policy"] = PAPER_POLICY
+    if g.user and ending == "html":
+        _tie_to_the_session(response)
     return response
 
 
+def _tie_to_the_session(report: Response) -> None:
+    """A report left open in a tab goes at logout, like any other view."""
+    policy = f"{PAPER_POLICY}; script-src 'self'; connect-src 'self'"
+    page = report.get_data(as_text=True).replace(escape(PAPER_POLICY), escape(policy), 1)
+    report.set_data(page.replace("</head>", f"{render_template('session.html')}</head>", 1))
+    report.headers["Content-Security-Policy"] = policy
+
+
 def _desk(scan_id: str, step: _Step) -> Desk:
-    return Desk(controller().store, scan_id, step.version, g.user or step.reviewer)
+    return Desk(controller().store, scan_id, step.version, g.user)
 
 
 def _state(review: Review) -> dict[str, Any]:
     document = review.document
+    content = content_of(document, controller().config.report)
     return {
         **gallery_json(review.cells),
         "version": review.version,
@@ -154,12 +186,13 @@ def _state(review: Review) -> dict[str, Any]:
                 "percent": line.percent and line.percent._asdict(),
                 "absolute": line.absolute and line.absolute._asdict(),
             }
-            for line in lines_of(document, controller().config.report)
+            for line in content.lines
         ],
-        "flags": {title(flag): MEANINGS[flag] for flag in document["flags"]},
+        "wbc": content.wbc and (content.wbc.corrected or content.wbc.given),
+        "flags": {title(flag): meaning for flag, meaning in content.flags.items()},
         "obstacle": obstacle_to_signing(document),
         "next_revision": len(review.issued),
-        "can_undo": bool(undoable(review)),
+        "undoable": [edit.old.labels | edit.old.details for edit in undoable(review)],
         "cells": [cell_json(review, key) for key in review.cells],
     }
 

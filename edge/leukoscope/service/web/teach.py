@@ -1,18 +1,31 @@
 """The cells most worth labelling, and the download of all that were reviewed."""
 
+from collections.abc import Callable
 from typing import Any
 
-from flask import Blueprint, Response, render_template
+from flask import Blueprint, Response, g, render_template
 
 from leukoscope.review import EXPORT_LIMIT
+from leukoscope.review.desk import ConflictError, Desk
 from leukoscope.review.export import reviewed_cells, training_files, zipped
+from leukoscope.review.record import Review
 from leukoscope.review.teaching import most_worth_labelling, unlabelled_cells
-from leukoscope.service.web.context import controller
+from leukoscope.service.web.context import Body, body, controller
+from leukoscope.service.web.once import once
 from leukoscope.service.web.review import cell_json, gallery_json, stored_review
 
 views = Blueprint("teach", __name__)
 
 _BATCH = 40
+
+
+class _Slide(Body):
+    version: int
+    labels: dict[int, str]
+
+
+class _Step(Body):
+    slides: dict[str, _Slide]
 
 
 def _takes_simulated() -> bool:
@@ -34,6 +47,30 @@ def batch() -> dict[str, Any]:
         "cells": [cell_json(reviews[cell.scan_id], cell.id) for cell in chosen],
         "versions": {scan_id: review.version for scan_id, review in reviews.items()},
     }
+
+
+@views.post("/api/teach/labels")
+@once
+def label() -> dict[str, Any]:
+    return _on_every_slide(lambda desk, slide: desk.label(slide.labels))
+
+
+@views.post("/api/teach/undo")
+@once
+def undo() -> dict[str, Any]:
+    return _on_every_slide(lambda desk, _: desk.undo())
+
+
+def _on_every_slide(act: Callable[[Desk, _Slide], Review]) -> dict[str, Any]:
+    """One transaction, so that a selection is saved whole or not at all."""
+    store, step, versions = controller().store, body(_Step), {}
+    with store.database.writing() as sql:
+        for scan_id, slide in step.slides.items():
+            review = act(Desk(store, scan_id, slide.version, g.user, sql), slide)
+            if len(review.issued) > 1:
+                raise ConflictError("a slide that has been signed is changed only on its own page")
+            versions[scan_id] = review.version
+    return {"versions": versions}
 
 
 @views.get("/reviewed-cells.zip")

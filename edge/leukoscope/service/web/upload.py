@@ -1,28 +1,35 @@
-"""Counting saved fields that a browser sends."""
+"""Counting saved fields that a browser sends.
+
+A count is stored by a second request, so that one whose sender has given up, or gone, is never stored.
+"""
 
 import hashlib
 import tempfile
 import threading
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import cast
 
-from flask import Blueprint, request
+from flask import Blueprint, current_app, request
 from pydantic import Field, Json
 
 from leukoscope.errors import InputError
 from leukoscope.fields import CountedField, count_fields, fields_document
-from leukoscope.results.document import utc_now
+from leukoscope.results.cell import Cell
+from leukoscope.results.document import Document, utc_now
 from leukoscope.results.request import ScanRequest
-from leukoscope.results.store import PlacedCell
+from leukoscope.results.store import PlacedCell, Store
 from leukoscope.service.controller import BusyError
 from leukoscope.service.web.context import Body, controller
 
 MAX_UPLOAD_BYTES = 500_000_000
 MAX_UPLOAD_FILES = 500
 _LONGEST_NAME = 200
+_WINDING_DOWN_S = 60
 
 views = Blueprint("upload", __name__)
-_counting = threading.Lock()
 
 
 class _Form(Body):
@@ -30,20 +37,85 @@ class _Form(Body):
     um_per_px: float | None = Field(default=None, ge=0.01, le=2)
 
 
-@views.post("/api/uploads")
-def upload() -> dict[str, str]:
-    """Store the fields' cells as a scan. The images themselves are not kept."""
-    if not _counting.acquire(blocking=False):
-        raise BusyError("other saved fields are being counted; try again when they are done")
-    try:
+@dataclass
+class _Count:
+    key: str
+    """Chosen by the sender, who can therefore cancel before the first answer."""
+    cancelled: bool = False
+    sample: ScanRequest = field(default_factory=ScanRequest)
+    cells: list[Cell] = field(default_factory=list)
+    document: Document = field(default_factory=dict)
+    scan_id: str | None = None
+
+
+class Uploads:
+    """The count under way, and the last one finished."""
+
+    def __init__(self) -> None:
+        self._running: _Count | None = None
+        self._finished: _Count | None = None
+        self._counting = threading.Lock()
+        self._deciding = threading.Lock()
+
+    @contextmanager
+    def counting(self, key: str) -> Iterator[_Count]:
+        """One at a time. Only a cancelled count is waited for."""
+        running = self._running
+        if not self._counting.acquire(timeout=_WINDING_DOWN_S if running and running.cancelled else 0):
+            raise BusyError("other saved fields are being counted; try again when they are done")
+        try:
+            self._running = _Count(key)
+            yield self._running
+            self._finished = self._running
+        finally:
+            self._running = None
+            self._counting.release()
+
+    def keep(self, key: str, store: Store) -> str:
+        """Store a finished count as a scan, and return its id."""
+        with self._deciding:
+            count = self._finished
+            if not count or count.key != key or count.cancelled:
+                raise InputError("this count was cancelled or has lapsed; send the images again")
+            count.scan_id = count.scan_id or _store(count, store)
+            count.cells = []
+            return count.scan_id
+
+    def cancel(self, key: str) -> str | None:
+        """Drop a count. If it has been stored already, return the scan's id."""
+        with self._deciding:
+            for count in (self._running, self._finished):
+                if count and count.key == key:
+                    count.cancelled = True
+                    return count.scan_id
+            return None
+
+
+@views.post("/api/uploads/<key>")
+def upload(key: str) -> dict[str, int]:
+    """Count the fields. The images themselves are not kept."""
+    with _uploads().counting(key) as count:
         request.max_content_length = MAX_UPLOAD_BYTES
         form = _Form.model_validate(
-            {"sample": "{}", **{key: text for key, text in request.form.items() if text}}
+            {"sample": "{}", **{name: text for name, text in request.form.items() if text}}
         )
         with tempfile.TemporaryDirectory() as folder:
-            return {"id": _count(_save_files(Path(folder)), form)}
-    finally:
-        _counting.release()
+            _count(count, _save_files(Path(folder)), form)
+        return {"total": count.document["total"]}
+
+
+@views.post("/api/uploads/<key>/keep")
+def keep(key: str) -> dict[str, str]:
+    return {"id": _uploads().keep(key, controller().store)}
+
+
+@views.post("/api/uploads/<key>/cancel")
+def cancel(key: str) -> dict[str, str | None]:
+    return {"id": _uploads().cancel(key)}
+
+
+def _uploads() -> Uploads:
+    return cast(Uploads, current_app.extensions["uploads"])
 
 
 def _save_files(folder: Path) -> dict[Path, str]:
@@ -61,23 +133,31 @@ def _save_files(folder: Path) -> dict[Path, str]:
     return names
 
 
-def _count(names: dict[Path, str], form: _Form) -> str:
-    store, model, started_utc = controller().store, controller().models.current(), utc_now()
+def _count(count: _Count, names: dict[Path, str], form: _Form) -> None:
+    model, started_utc = controller().models.current(), utc_now()
     fields: list[CountedField] = []
     errors = []
     outcomes = count_fields(list(names), model, form.um_per_px, keep_patches=True)
     for (path, name), outcome in zip(names.items(), outcomes, strict=True):
+        if count.cancelled:
+            raise InputError("this count was cancelled")
         if isinstance(outcome, InputError):
             errors.append(str(outcome).replace(str(path), name).replace("--um-per-px", "the µm per pixel"))
         else:
             fields.append(outcome._replace(cells=[replace(cell, field=name) for cell in outcome.cells]))
     if not fields:
         raise InputError(errors[0])
-    count = fields_document(fields, errors, model, started_utc)
-    scan_id = store.begin(form.sample, model.identity)
-    for field in fields:
-        for cell in field.cells:
+    count.sample = form.sample
+    count.cells = [cell for counted in fields for cell in counted.cells]
+    count.document = fields_document(fields, errors, model, started_utc)
+
+
+def _store(count: _Count, store: Store) -> str:
+    document = count.document
+    scan_id = store.begin(count.sample, document["model"])
+    with store.closed_on_failure(scan_id):
+        for cell in count.cells:
             store.add_cell(scan_id, PlacedCell(cell))
-    extra = {key: count[key] for key in ("fields", "um_per_px", "errors")}
-    store.finish(scan_id, count["status"], count["reason"], **extra)
+        extra = {key: document[key] for key in ("fields", "um_per_px", "errors")}
+        store.finish(scan_id, document["status"], document["reason"], **extra)
     return scan_id

@@ -1,13 +1,13 @@
 // Cells in groups, with a cursor, a selection, a large view and a key for each class.
 
+import { onKey } from "./keys.js";
 import { element, find, on, setAttributes, title } from "./page.js";
 
 const SCALE_BAR_UM = 10;
 
 const pictureOf = (cell) => `/scans/${cell.scan_id}/cells/${cell.id}.png`;
+const isTicked = (cell) => Boolean(cell.given) && !cell.unsaved;
 const percent = (cell) => `${Math.floor(100 * cell.confidence)}%`;
-
-export const isTyping = ({ target }) => Boolean(target.closest("input, textarea, dialog"));
 
 export class Gallery {
   #root = find("#gallery");
@@ -24,14 +24,16 @@ export class Gallery {
   // The browser's own lazy loading fetches several screens ahead, which delays the first.
   #loader = new IntersectionObserver((entries) => this.#loadPictures(entries), { root: this.#root, rootMargin: "200px" });
 
-  /** The owner has `groupOf(cell)`, `compare(a, b)`, `label(cells)`, `undo()` and `emptyText`. */
+  /** The owner has `groupOf(cell)`, `compare(a, b)`, `label(labels)`, which says whether it took them,
+   * `undo()` and `emptyText`. */
   constructor(owner) {
     this.#owner = owner;
     this.#root.addEventListener("click", (event) => this.#click(event));
-    addEventListener("keydown", (event) => this.#press(event) && event.preventDefault());
+    onKey((event) => this.#press(event));
     this.#button(find("#undo"), () => owner.undo());
     this.#button(find("#many"), () => this.#setMany(!this.#many));
     on(find("#show-keys"), "click", () => find("#keys").showModal());
+    for (const dialog of document.querySelectorAll("dialog")) dialog.addEventListener("close", () => this.focus());
     this.focus();
   }
 
@@ -39,14 +41,22 @@ export class Gallery {
     this.#root.focus({ preventScroll: true });
   }
 
-  /** Show these cells. The cursor goes to one whose label changed, as after an undo. */
-  show({ cells, keys, order, patch_um }) {
-    const changed = cells.find((cell) => this.#cells.has(cell.id) && this.#cells.get(cell.id).given !== cell.given);
+  /** Show the cells with the labels that they will have once every edit is saved. */
+  show({ cells, keys, order, patch_um }, { values, unsaved }) {
     if (!this.#groupOrder.length) this.#furnish(keys, order, patch_um);
-    this.#cells = new Map(cells.map((cell) => [cell.id, { ...cell }]));
+    this.#cells = new Map(cells.map((cell) => [cell.id, { ...cell, given: values[cell.id], unsaved: cell.id in unsaved }]));
     this.#arrange();
-    if (changed || !this.#cells.has(this.#cursor)) this.#go(changed?.id ?? this.#order[0]);
-    else this.#mark();
+    if (this.#cells.has(this.#cursor)) return this.#mark();
+    this.#cursor = null;
+    this.#go(this.#order[0]);
+  }
+
+  /** Select the cells that have a key in `values`, as after an undo. */
+  select(values) {
+    const ids = this.#order.filter((id) => id in values);
+    if (!ids.length) return;
+    this.#kept = new Set(ids.length > 1 ? ids : []);
+    this.#go(ids[0]);
   }
 
   get #many() {
@@ -105,20 +115,21 @@ export class Gallery {
 
   #tile(cell) {
     if (!this.#tiles.has(cell.id)) {
-      const properties = { className: "tile", role: "option", id: `cell-${cell.id}`, cellId: cell.id };
+      const properties = { className: "tile", role: "option", id: `cell-${cell.id}`, cellId: cell.id, picture: pictureOf(cell) };
       this.#tiles.set(cell.id, element("div", properties, element("img", { alt: "" }), element("span", {})));
       this.#loader.observe(this.#tiles.get(cell.id));
     }
     const tile = this.#tiles.get(cell.id);
-    const badge = cell.given ? "✓" : percent(cell);
-    tile.classList.toggle("given", Boolean(cell.given));
+    const badge = cell.unsaved ? "unsaved" : cell.given ? "✓" : percent(cell);
+    tile.classList.toggle("given", isTicked(cell));
+    tile.classList.toggle("unsaved", cell.unsaved);
     if (tile.lastChild.textContent !== badge) tile.lastChild.textContent = badge;
     return tile;
   }
 
   #loadPictures(entries) {
     for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
-      target.firstChild.src = pictureOf(this.#cells.get(target.cellId));
+      target.firstChild.src = target.picture;
       this.#loader.unobserve(target);
     }
   }
@@ -142,12 +153,13 @@ export class Gallery {
 
   #enlarge(cell) {
     this.#root.setAttribute("aria-activedescendant", `cell-${cell.id}`);
-    Object.assign(find("#large img"), { src: pictureOf(cell), hidden: false });
+    const large = find("#large img");
+    if (large.getAttribute("src") !== pictureOf(cell)) Object.assign(large, { src: pictureOf(cell), hidden: false });
     find("#large svg").removeAttribute("hidden");
     const label = cell.given ?? cell.label;
     const remarks = [!cell.readable && "Stain or focus is outside what the model reads.", cell.cut && "Cut by the frame."];
     find("#call").replaceChildren(
-      element("h2", { className: "dot", label }, title(label), cell.given ? " ✓" : ""),
+      element("h2", { className: "dot", label }, title(label), isTicked(cell) ? " ✓" : ""),
       element("p", {}, `Model: ${title(cell.best_label)}, ${percent(cell)}.`),
       element("p", { className: "faint" }, [`Runner-up: ${title(cell.runner_up)}.`, ...remarks].filter(Boolean).join(" ")),
     );
@@ -157,13 +169,10 @@ export class Gallery {
   #label(labelOf) {
     const selection = this.#selection;
     if (!selection.length) return;
-    const cells = selection.map((id) => this.#cells.get(id));
     const next = this.#order.slice(this.#order.indexOf(selection[0])).find((id) => !selection.includes(id));
-    for (const cell of cells) cell.given = labelOf(cell);
+    if (!this.#owner.label(Object.fromEntries(selection.map((id) => [id, labelOf(this.#cells.get(id))])))) return;
     this.#kept.clear();
-    this.#arrange();
     this.#go(next);
-    this.#owner.label(cells.map((cell) => ({ ...cell })));
   }
 
   #setMany(many) {
@@ -191,7 +200,7 @@ export class Gallery {
   /** Act on a key, and say whether it was ours. */
   #press(event) {
     const onControl = ["Enter", " "].includes(event.key) && event.target.closest("button, a");
-    if (isTyping(event) || onControl || event.altKey || this.#cursor === null) return false;
+    if (event.target.closest("textarea") || onControl || event.altKey || this.#cursor === null) return false;
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     const label = Object.keys(this.#keys).find((name) => this.#keys[name] === key);
     const tile = this.#tiles.get(this.#cursor);

@@ -1,17 +1,19 @@
+import { UNTIL_DONE, api, request } from "./device.js";
+import { onBarcode } from "./keys.js";
 import { drawMap } from "./map.js";
-import { api, decimal, find, on, pause, request, sampleOf, title } from "./page.js";
+import { find, keepDoing, on, title } from "./page.js";
+import { sampleOf, takeSampleId } from "./sample.js";
+import { showSlide } from "./slide.js";
+import "./upload.js";
 
+// The status touches no hardware, so a device that takes longer over it is as good as offline.
+const ANSWER_S = 4;
 // The live view keeps the lamp on, so it stops by itself when nobody is there.
 const UNATTENDED_MS = 5 * 60_000;
-const SLIDE = {
-  unconfirmed: "Not confirmed: focus the smear, then confirm.",
-  retracted: "Retracted: change the slide, then load.",
-  focusing: "Loaded: focus the smear, then confirm.",
-  ready: "Confirmed: scans start from the confirmed place.",
-};
 const TONES = { idle: "good", fault: "bad", offline: "bad", scanning: "warn", moving: "warn" };
 
 let status = { state: "offline" };
+let starting = false;
 let live = true;
 let attended = performance.now();
 let bestSharpness = 0;
@@ -32,12 +34,14 @@ function showLast(last) {
 
 function show(now) {
   status = now;
-  const { state, problem, slide, position, progress, last, scan_id } = now;
+  const { state, problem, position, progress, last, scan_id } = now;
   Object.assign(find("#state"), { textContent: title(state), className: `chip ${TONES[state]}` });
   Object.assign(find("#problem"), { textContent: problem, hidden: !problem });
-  find("#start").disabled = find("#stage").disabled = state !== "idle";
+  find("#start").disabled = find("#stage").disabled = starting || state !== "idle";
+  // What is typed during a scan would be meant for it, and stored with the next.
+  if (state !== "offline") find("#sample").disabled = starting || Boolean(scan_id);
   find("#cancel").disabled = state === "idle";
-  find("#slide").textContent = SLIDE[slide] ?? "";
+  showSlide(now);
   const axes = position && ["x", "y", "z"].map((axis) => `${title(axis)} ${position[`${axis}_um`].toFixed(0)}`);
   find("#position").value = axes ? `${axes.join(" · ")} µm` : "";
   find("#running").hidden = !scan_id;
@@ -49,12 +53,20 @@ function show(now) {
 }
 
 async function refresh() {
-  show(await api("/api/status"));
+  const ask = (path) => api(path, null, { seconds: ANSWER_S });
+  // In this order, so that a scan that has just ended is the last one.
+  const now = await ask("/api/status");
+  show({ ...now, last: now.scan_id ? null : (await ask("/api/last-scan")).last });
   const scan = status.scan_id ?? status.last?.id;
-  const stage = [scan, status.progress?.fields, status.progress?.cells].join();
+  const stage = [scan, status.state, status.progress?.fields, status.progress?.cells].join();
   if (stage === mapped) return;
-  drawMap(scan ? await api(`/api/scans/${scan}/map`) : { fields: [], cells: [] });
+  drawMap(scan ? await ask(`/api/scans/${scan}/map`) : { fields: [], cells: [] });
   mapped = stage;
+}
+
+function showOffline({ message }) {
+  show({ state: "offline", problem: message });
+  showScreen(message);
 }
 
 function setLive(wanted) {
@@ -66,12 +78,12 @@ function setLive(wanted) {
 async function showFrame() {
   if (status.state === "scanning") attended = performance.now();
   if (performance.now() - attended > UNATTENDED_MS) setLive(false);
-  if (!live) return;
+  if (!live || status.state === "offline") return;
   const response = await request("/api/view", {});
   if (response.status === 204) return;
   const frame = find("#frame");
   const shown = frame.src;
-  frame.src = URL.createObjectURL(await response.blob());
+  frame.src = URL.createObjectURL(response.content);
   await frame.decode();
   URL.revokeObjectURL(shown);
   showScreen(null);
@@ -87,39 +99,54 @@ function showScreen(problem) {
   find("#no-frame").textContent = problem;
 }
 
-async function keepDoing(work, seconds, failed) {
-  for (;;) {
-    if (!document.hidden) await work().catch(failed);
-    await pause(seconds());
-  }
-}
-
 async function move(path, body) {
   show({ ...status, state: "moving" });
   try {
-    await api(path, body);
+    await api(path, body, UNTIL_DONE);
   } finally {
     await refresh();
   }
 }
 
-async function upload(form) {
-  const { files } = form.elements.fields;
-  const { maxFiles, maxBytes } = form.dataset;
-  if (files.length > maxFiles || [...files].reduce((sum, file) => sum + file.size, 0) > maxBytes) {
-    throw new Error(`Choose at most ${maxFiles} images, of ${maxBytes / 1e6} MB in all.`);
+/** Whether to go on. Without a retraction, a new id is more likely a slip than a new slide. */
+async function isRightGlass({ sample_id }) {
+  const { glass } = await api("/api/last-scan", null, { seconds: ANSWER_S });
+  if (!glass || glass.sample_id === sample_id) return true;
+  const dialog = find("#same-glass");
+  const named = (id) => (id ? `as ${id}` : "without a sample id");
+  dialog.querySelector("p").textContent =
+    `The stage has not been retracted since this glass was scanned ${named(glass.sample_id)}. ` +
+    `It would now be scanned ${named(sample_id)}.`;
+  dialog.returnValue = "";
+  dialog.showModal();
+  await new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
+  return dialog.returnValue === "scan";
+}
+
+async function start(form) {
+  const sample = sampleOf(form);
+  starting = true;
+  show(status);
+  try {
+    if (!(await isRightGlass(sample))) return;
+    await api("/api/scans", sample, UNTIL_DONE);
+    // The next slide must not inherit this one's id or concentration.
+    form.elements.target.defaultValue = form.elements.target.value;
+    form.reset();
+    await refresh();
+  } finally {
+    starting = false;
+    show(status);
   }
-  const data = new FormData();
-  data.set("sample", JSON.stringify(sampleOf(form)));
-  data.set("um_per_px", decimal(form.elements.scale, "The scale") ?? "");
-  for (const file of files) data.append("fields", file);
-  const setBusy = (busy) => {
-    form.querySelector("progress").hidden = !busy;
-    form.querySelector(".primary").disabled = busy;
-  };
-  setBusy(true);
-  const { id } = await api("/api/uploads", data).finally(() => setBusy(false));
-  location.assign(`/scans/${id}`);
+}
+
+async function stop() {
+  try {
+    await api("/api/cancel", {}, { seconds: ANSWER_S });
+  } catch (error) {
+    throw new Error(`Stop is not confirmed: ${error.message}. If the stage is moving, switch it off.`);
+  }
+  await refresh();
 }
 
 for (const button of document.querySelectorAll("[data-axis]")) {
@@ -137,19 +164,14 @@ for (const button of document.querySelectorAll("[data-step]")) {
     return (!ask || confirm(ask)) && move(`/api/slide/${step}`, {});
   });
 }
-on(find("#scan"), "submit", async ({ target: form }) => {
-  await api("/api/scans", sampleOf(form));
-  // The next slide must not inherit this one's id or concentration.
-  const target = form.elements.target.value;
-  form.reset();
-  form.elements.target.value = target;
-  await refresh();
-});
-on(find("#cancel"), "click", () => api("/api/cancel", {}).then(refresh));
+on(find("#scan"), "submit", ({ target }) => start(target));
+on(find("#cancel"), "click", stop);
 on(find("#live"), "click", () => setLive(!live));
-on(find("#show-upload"), "click", () => find("#upload").showModal());
-on(find("#upload form"), "submit", ({ target }) => upload(target));
+onBarcode((text) => {
+  if (find("#sample").disabled) throw new Error("The barcode was not taken: wait until the scan has ended.");
+  takeSampleId(find("#scan"), text);
+});
 for (const type of ["pointerdown", "keydown"]) addEventListener(type, () => (attended = performance.now()));
 
-keepDoing(refresh, () => (status.state === "idle" ? 1.5 : 0.5), ({ message }) => show({ state: "offline", problem: message }));
+keepDoing(refresh, () => (status.state === "idle" ? 1.5 : 0.5), showOffline);
 keepDoing(showFrame, () => (status.state === "idle" ? 0.2 : 0.5), ({ message }) => showScreen(message));

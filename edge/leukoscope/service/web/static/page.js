@@ -27,58 +27,32 @@ export function complain(message) {
 
 export const dismiss = () => (find("#alert").hidden = true);
 
-/** GET, or POST if there is a body. A refusal throws an error whose message is for the user. */
-export async function request(path, body) {
-  const options = body && {
-    method: "POST",
-    headers: { "X-Leukoscope": "1" },
-    body: body instanceof FormData ? body : JSON.stringify(body),
-  };
-  const response = await fetch(path, options).catch(() => {
-    throw new Error("The device does not answer.");
-  });
-  if (response.ok) return response;
-  // Reloading brings the login form, and after it this same page.
-  if (response.status === 401 && !find("#login")) location.reload();
-  const refusal = await response.json().catch(() => ({ error: response.statusText }));
-  throw new Error(refusal.error);
+/** Do something, and show whatever goes wrong. */
+export async function attempt(action) {
+  try {
+    await action();
+  } catch (error) {
+    complain(error.message);
+  }
 }
 
-export const api = async (path, body) => (await request(path, body)).json();
-
-/** Listen for an event in place of the browser, and show whatever goes wrong. */
+/** Listen for an event in place of the browser. */
 export function on(target, type, action) {
-  target.addEventListener(type, async (event) => {
+  target.addEventListener(type, (event) => {
     event.preventDefault();
     dismiss();
-    try {
-      await action(event);
-    } catch (error) {
-      complain(error.message);
-    }
+    attempt(() => action(event));
   });
 }
 
-/** A typed number or null. A number input would read "7,5" as 75 in some locales. */
-export function decimal(input, name) {
-  const text = input.value.trim();
-  if (!text) return null;
-  if (!/^\d*[.,]?\d+$/.test(text)) throw new Error(`${name} must be a number, not “${text}”.`);
-  return Number(text.replace(",", "."));
+export async function keepDoing(work, seconds, failed) {
+  for (;;) {
+    if (!document.hidden) await work().catch(failed);
+    await pause(seconds());
+  }
 }
 
-export const sampleOf = ({ elements }) => ({
-  sample_id: elements.sample_id.value.trim() || null,
-  target: Number(elements.target?.value) || null,
-  wbc_10e9_per_l: decimal(elements.wbc, "The WBC"),
-  wbc_includes_erythroblasts: elements.includes.checked,
-});
-
-/** The name that edits are made under: the account's, or else the last one signed with in this tab. */
-export const reviewer = () => document.body.dataset.user || sessionStorage.getItem("reviewer");
-
-on(find("#alert button"), "click", dismiss);
+for (const button of document.querySelectorAll("#alert button")) on(button, "click", dismiss);
 for (const button of document.querySelectorAll("[data-close]")) {
   on(button, "click", () => button.closest("dialog").close());
 }
-if (find("#log-out")) on(find("#log-out"), "click", () => api("/api/logout", {}).then(() => location.reload()));

@@ -1,140 +1,143 @@
-import { Gallery, isTyping } from "./gallery.js";
-import { api, complain, element, find, on, reviewer, sampleOf } from "./page.js";
-import { Steps } from "./steps.js";
+import { Comment } from "./comment.js";
+import { api } from "./device.js";
+import { Edits, labelsOf } from "./edits.js";
+import { Gallery } from "./gallery.js";
+import { onKey } from "./keys.js";
+import { attempt, complain, find, on } from "./page.js";
+import { sampleOf } from "./sample.js";
+import { flagItems, namesakeItems, showSummary } from "./summary.js";
 
 const path = `/api/scans/${find("main").dataset.scan}`;
-const comment = find("#comment");
 const sampleForm = find("#sample-dialog form");
 const signForm = find("#sign-dialog form");
 
-let state = await api(path);
+let amending = false;
+let summarised = null;
+let beside = [];
 
-const steps = new Steps(showAll, async () => (state = await api(path)));
+const comment = new Comment(find("#comment"));
+const edits = new Edits({ load, send, show, draft: comment });
 const gallery = new Gallery({
   groupOf: (cell) => cell.given ?? cell.label,
   compare: (a, b) => a.confidence - b.confidence,
-  label: (cells) => send("labels", { labels: Object.fromEntries(cells.map((cell) => [cell.id, cell.given])) }),
-  undo: () => (state.can_undo || steps.busy) && send("undo"),
+  label: (labels) => mayChange() && Boolean(edits.label(labels)),
+  undo,
   emptyText: "No cells were found on this slide.",
 });
 
-async function post(step, body) {
-  state = await api(`${path}/${step}`, { version: state.version, reviewer: reviewer(), ...body });
-  showSummary();
+const withValues = (state) => ({ ...state, values: { ...labelsOf(state.cells), ...state.details } });
+const isSigned = () => edits.saved.result.review === "signed";
+const isLocked = () => edits.has("sign") || (isSigned() && !amending);
+
+async function load() {
+  const state = withValues(await api(path));
+  comment.rebase(state.values.comment);
+  amending = false;
+  return state;
 }
 
-function send(step, body = {}) {
-  return steps.add(() => post(step, body));
+async function send({ kind, values, signature }, saved, options) {
+  const { comment: text, ...sample } = { ...saved.details, ...values };
+  const body = { labels: { labels: values }, comment: { comment: text }, sample: { sample }, sign: signature }[kind];
+  return withValues(await api(`${path}/${kind}`, { version: saved.version, ...body }, options));
 }
 
-function measured(measure, digits) {
-  if (!measure) return element("td", {}, "");
-  const { value, range, mark } = measure;
-  const properties = { className: mark ? "marked" : "", title: range ? `Reference ${range.join("–")}` : "" };
-  return element("td", properties, mark ? `${mark} ` : "", value.toFixed(digits));
-}
-
-function showDifferential() {
-  const { total, absolute } = state.result;
-  const row = (className, ...cells) => element("tr", { className }, ...cells);
-  const cell = (text, className = "") => element("td", { className }, text);
-  const line = ({ label, title, cells, percent, interval95, absolute: perLitre }) =>
-    row(
-      percent?.value ? "" : "none",
-      element("th", { className: "dot", label, title }, title),
-      cell(cells ?? ""),
-      measured(percent, 1),
-      cell(interval95 ? `${Math.floor(interval95[0])}–${Math.ceil(interval95[1])}` : "/100", "faint"),
-      absolute ? measured(perLitre, 2) : "",
-    );
-  const headings = ["Class", "n", "%", "95%", ...(absolute ? ["10⁹/L"] : [])];
-  const sums = [total, "", "", ...(absolute ? [absolute.wbc_10e9_per_l.toFixed(2)] : [])];
-  find("#differential").replaceChildren(
-    element("thead", {}, row("", ...headings.map((text) => element("th", {}, text)))),
-    element(
-      "tbody",
-      {},
-      ...state.lines.filter(({ cells }) => cells !== null).map(line),
-      row("total", element("th", {}, "White cells"), ...sums.map((sum) => cell(sum))),
-      ...state.lines.filter(({ cells }) => cells === null).map(line),
-    ),
-  );
-}
-
-function flagItems(className) {
-  return Object.entries(state.flags).map(([name, meaning]) =>
-    element("li", { className, title: meaning }, element("b", {}, name), element("span", {}, `: ${meaning}`)),
-  );
-}
-
-function showSummary() {
-  const { result, obstacle, next_revision: next } = state;
-  const signed = result.review === "signed";
-  const unsigned = next > 1 ? `Unreviewed: changed since revision ${next - 1}` : "Unreviewed";
-  find("#sample").textContent = result.sample_id ?? "No sample id";
-  Object.assign(find("#standing"), {
-    textContent: signed ? `Signed by ${result.reviewer}, revision ${result.revision}` : unsigned,
-    className: `note ${signed ? "good" : "warn"}`,
-  });
-  find("#cautions").replaceChildren(...state.cautions.map((caution) => element("li", {}, caution)));
-  find("#flags").replaceChildren(...flagItems("note bad"));
+function show() {
+  const state = edits.saved;
+  const { obstacle, next_revision: next } = state;
+  if (state !== summarised) showSummary(state);
+  if (state.result.sample_id !== summarised?.result.sample_id) attempt(findNamesakes);
+  summarised = state;
+  gallery.show(state, edits);
+  comment.show(isLocked());
+  const closed = isSigned() && !amending;
   const action = next > 1 ? `Sign revision ${next}` : "Sign";
-  Object.assign(find("#show-sign"), { textContent: action, disabled: Boolean(obstacle), hidden: signed });
-  find("#obstacle").textContent = signed ? "A further change starts a new revision." : obstacle;
-  find("#undo").disabled = !state.can_undo;
-  showDifferential();
+  Object.assign(find("#show-sign"), { textContent: action, disabled: edits.has("sign"), hidden: closed });
+  find("#amend").hidden = !closed;
+  find("#obstacle").textContent = isSigned() ? "A further change starts a new revision." : obstacle;
+  for (const button of [find("#show-sample"), ...find("#palette").children]) button.disabled = isLocked();
 }
 
-function showAll() {
-  showSummary();
-  gallery.show(state);
-  if (document.activeElement !== comment) comment.value = state.details.comment;
+async function findNamesakes() {
+  const others = await api(`${path}/namesakes`);
+  find("#namesakes").replaceChildren(...namesakeItems(others));
+  return others;
+}
+
+function mayChange() {
+  if (isLocked()) complain(isSigned() ? "This slide is signed. Press Amend to change it." : "This slide is being signed.");
+  return !isLocked();
+}
+
+function undo() {
+  if (!edits.undoable.length || !mayChange()) return;
+  if ("comment" in edits.undoable.at(-1)) comment.release();
+  gallery.select(edits.undo());
 }
 
 async function offerToSign() {
   gallery.focus();
-  if (steps.busy && !(await steps.done)) return;
+  // The dialog must show what will be signed, and keys may be pressed while it is being prepared.
+  let state, namesakes;
+  while (true) {
+    if (!(await edits.whenSaved())) return;
+    if (state === edits.saved) break;
+    state = edits.saved;
+    namesakes = await findNamesakes();
+  }
   if (state.obstacle) return complain(`This cannot be signed: ${state.obstacle}.`);
+  if (find("dialog[open]")) return;
   const { sample_id, total, reclassified } = state.result;
   find("#signing").textContent =
-    `${sample_id ?? "No sample id"}, revision ${state.next_revision}: ${total} white cells, ` +
-    `${reclassified} reclassified.`;
-  find("#signing-flags").replaceChildren(...flagItems(""));
-  signForm.elements.reviewer.value = reviewer() ?? "";
+    `${sample_id}, revision ${state.next_revision}: ${total} white cells, ${reclassified} reclassified.`;
+  find("#signing-flags").replaceChildren(...flagItems(state, ""));
+  Object.assign(find("#signing-beside"), { hidden: !namesakes.length, disabled: !namesakes.length });
+  find("#signing-beside ul").replaceChildren(...namesakeItems(namesakes));
+  signForm.reset();
+  beside = namesakes.map((other) => other.sequence);
   find("#sign-dialog").showModal();
+  signForm.elements.reviewer.focus();
 }
 
-on(comment, "change", async () => {
-  const text = comment.value;
-  if (!(await send("comment", { comment: text }))) complain(`${find("#alert span").textContent}. You wrote: ${text}`);
-});
-on(find("#show-sign"), "click", offerToSign);
-on(signForm, "submit", async () => {
-  const name = signForm.elements.reviewer.value;
-  // Closed first, so that after a refusal the slide must be looked at again.
+function sign() {
+  const reviewer = signForm.elements.reviewer.value;
   find("#sign-dialog").close();
-  if (await send("sign", { reviewer: name })) sessionStorage.setItem("reviewer", name);
-});
-on(find("#show-sample"), "click", () => {
-  const { sample_id, wbc, includes } = sampleForm.elements;
-  sample_id.value = state.details.sample_id ?? "";
-  wbc.value = state.details.wbc_10e9_per_l ?? "";
-  includes.checked = state.details.wbc_includes_erythroblasts;
-  find("#sample-dialog").showModal();
-});
-on(sampleForm, "submit", async () => {
-  if (await send("sample", { sample: sampleOf(sampleForm) })) find("#sample-dialog").close();
-});
-for (const dialog of document.querySelectorAll("dialog")) dialog.addEventListener("close", () => gallery.focus());
-addEventListener("keydown", (event) => {
-  const control = event.ctrlKey || event.metaKey;
-  if (event.target.closest("dialog")) return;
-  if (event.key === "Enter" && control) offerToSign();
-  else if (event.key === "Escape" && event.target === comment) gallery.focus();
-  else if (event.key.toLowerCase() === "c" && !control && !isTyping(event)) comment.focus();
-  else return;
-  event.preventDefault();
-});
-addEventListener("beforeunload", (event) => comment.value.trim() !== state.details.comment && event.preventDefault());
+  amending = false;
+  edits.add({ kind: "sign", words: `Signature of ${reviewer}`, signature: { reviewer, beside } });
+}
 
-showAll();
+function editSample() {
+  const { sample_id, wbc, includes } = sampleForm.elements;
+  const { values } = edits;
+  sample_id.value = values.sample_id ?? "";
+  wbc.value = values.wbc_10e9_per_l ?? "";
+  includes.checked = values.wbc_includes_erythroblasts;
+  find("#sample-dialog").showModal();
+  sample_id.select();
+}
+
+async function saveSample() {
+  const { target, ...sample } = sampleOf(sampleForm);
+  edits.change("sample", sample, `Sample id: ${sample.sample_id ?? "none"}; WBC: ${sample.wbc_10e9_per_l ?? "none"}`);
+  if (await edits.whenSaved()) find("#sample-dialog").close();
+}
+
+comment.attach(edits);
+await attempt(() => edits.load());
+on(find("#show-sign"), "click", offerToSign);
+on(signForm, "submit", sign);
+on(find("#show-sample"), "click", editSample);
+on(sampleForm, "submit", saveSample);
+on(find("#amend"), "click", () => {
+  amending = true;
+  edits.show();
+  gallery.focus();
+});
+onKey((event) => {
+  const control = event.ctrlKey || event.metaKey;
+  if (event.key === "Enter" && control) attempt(offerToSign);
+  else if (event.key === "Escape" && event.target === find("#comment")) gallery.focus();
+  else if (event.key.toLowerCase() === "c" && !control && !event.altKey) mayChange() && find("#comment").focus();
+  else return false;
+  return true;
+});

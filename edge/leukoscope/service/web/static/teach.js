@@ -1,54 +1,42 @@
+import { api } from "./device.js";
+import { Edits, labelsOf, undoableAfter } from "./edits.js";
 import { Gallery } from "./gallery.js";
-import { api, find, reviewer } from "./page.js";
-import { Steps } from "./steps.js";
+import { attempt, find } from "./page.js";
 
-const batch = await api("/api/teach");
-const ranks = new Map(batch.cells.map((cell, rank) => [cell.id, rank]));
-// For each labelling that can be undone, the scans that it changed.
-const made = [];
-
-const steps = new Steps(show, async () => {
-  made.length = 0;
-  for (const scan of Object.keys(batch.versions)) absorb(scan, await api(`/api/scans/${scan}`));
-});
+const edits = new Edits({ load, send, show });
 const gallery = new Gallery({
   groupOf: (cell) => cell.given ?? "worth_labelling",
-  compare: (a, b) => ranks.get(a.id) - ranks.get(b.id),
-  label: (cells) => steps.add(() => label(cells)),
-  undo: () => steps.add(undo),
+  compare: (a, b) => a.rank - b.rank,
+  label: (labels) => Boolean(edits.label(labels)),
+  undo: () => gallery.select(edits.undo()),
   emptyText: "There is nothing to label. Scan a slide first.",
 });
 
-function absorb(scan, review) {
-  const given = new Map(review.cells.map((cell) => [cell.id, cell.given]));
-  for (const cell of batch.cells) if (given.has(cell.id)) cell.given = given.get(cell.id);
-  batch.versions[scan] = review.version;
+async function load() {
+  const batch = await api("/api/teach");
+  const cells = batch.cells.map((cell, rank) => ({ ...cell, rank }));
+  return { ...batch, cells, values: labelsOf(cells), undoable: [] };
 }
 
-/** Say whether the step changed anything. */
-async function post(scan, step, body) {
-  const version = batch.versions[scan];
-  absorb(scan, await api(`/api/scans/${scan}/${step}`, { version, reviewer: reviewer(), ...body }));
-  return batch.versions[scan] !== version;
-}
-
-async function label(cells) {
-  const changed = [];
-  for (const scan of new Set(cells.map((cell) => cell.scan_id))) {
-    const own = cells.filter((cell) => cell.scan_id === scan).map((cell) => [cell.id, cell.given]);
-    if (await post(scan, "labels", { labels: Object.fromEntries(own) })) changed.push(scan);
+async function send(step, saved, options) {
+  const slides = {};
+  for (const { id, scan_id } of saved.cells.filter((cell) => cell.id in step.values)) {
+    slides[scan_id] ??= { version: saved.versions[scan_id], labels: {} };
+    if (step.kind === "labels") slides[scan_id].labels[id] = step.values[id];
   }
-  if (changed.length) made.push(changed);
-}
-
-async function undo() {
-  for (const scan of made.pop() ?? []) await post(scan, "undo", {});
+  const { versions } = await api(`/api/teach/${step.kind}`, { slides }, options);
+  return {
+    ...saved,
+    versions: { ...saved.versions, ...versions },
+    values: { ...saved.values, ...step.values },
+    undoable: undoableAfter(saved.undoable, step),
+  };
 }
 
 function show() {
-  gallery.show(batch);
-  find("#undo").disabled = !made.length;
-  find("#tally").textContent = `${batch.cells.filter((cell) => cell.given).length} of ${batch.cells.length} labelled`;
+  const { cells, values } = edits.saved;
+  gallery.show(edits.saved, edits);
+  find("#tally").textContent = `${cells.filter((cell) => values[cell.id]).length} of ${cells.length} labelled`;
 }
 
-show();
+attempt(() => edits.load());
