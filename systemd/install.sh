@@ -106,7 +106,8 @@ switch_over() {
     mv -T "$prefix/next" "$prefix/current"
     find "$prefix" -mindepth 1 -maxdepth 1 -name 'venv.*' ! -path "$venv" -exec rm -rf {} +
     if [[ -e $etc/rig.toml ]]; then
-        systemctl enable --now leukoscope
+        systemctl enable --now leukoscope ||
+            fail "Leukoscope is installed but does not start; see journalctl -u leukoscope -n 20"
         echo "Leukoscope is running. Next: sudo leukoscope-device doctor"
     else
         echo "Leukoscope is installed but has no rig file. Run this again with a profile from firmware_config/."
