@@ -36,7 +36,9 @@ _SAMPLE_IDS = (f"T-{number:04}" for number in itertools.count())
 def chromium():
     program = needs.program("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=_QUIET)
+        # People's browsers keep pages in memory for Back, which Playwright would switch off.
+        as_shipped = ["--disable-back-forward-cache"]
+        yield playwright.chromium.launch(executable_path=program, args=_QUIET, ignore_default_args=as_shipped)
 
 
 def paged_device(folder, mosquitto=None, web=(), **tables):

@@ -57,6 +57,17 @@ def test_a_wbc_typed_after_a_barcode_belongs_to_that_sample(lab, in_the_field):
     expect(page.locator("#scan [name=wbc]")).to_have_value("")
 
 
+def test_a_barcode_that_replaces_an_id_takes_its_wbc_away(lab):
+    page = instrument(lab)
+    page.fill("#scan [name=sample_id]", "S-1")
+    page.fill("#scan [name=wbc]", "40")
+    click(page, "Pause")
+    read_barcode(page, "S-2041")
+    click(page, "Start scan")
+    expect(page.locator("#last")).to_contain_text("S-2041")
+    assert samples(lab) == [("S-2041", None)]
+
+
 def test_nothing_can_be_typed_for_the_next_sample_during_a_scan(lab):
     page = instrument(lab)
     start(page, "S-1", "1000")

@@ -123,6 +123,12 @@ async function isRightGlass({ sample_id }) {
   return dialog.returnValue === "scan";
 }
 
+/** The next slide must not inherit this one's id or concentration. */
+function forgetSample(form) {
+  form.elements.target.defaultValue = form.elements.target.value;
+  form.reset();
+}
+
 async function start(form) {
   const sample = sampleOf(form);
   starting = true;
@@ -130,9 +136,7 @@ async function start(form) {
   try {
     if (!(await isRightGlass(sample))) return;
     await api("/api/scans", sample, UNTIL_DONE);
-    // The next slide must not inherit this one's id or concentration.
-    form.elements.target.defaultValue = form.elements.target.value;
-    form.reset();
+    forgetSample(form);
     await refresh();
   } finally {
     starting = false;
@@ -169,7 +173,9 @@ on(find("#cancel"), "click", stop);
 on(find("#live"), "click", () => setLive(!live));
 onBarcode((text) => {
   if (find("#sample").disabled) throw new Error("The barcode was not taken: wait until the scan has ended.");
-  takeSampleId(find("#scan"), text);
+  const form = find("#scan");
+  if (!["", text].includes(form.elements.sample_id.value)) forgetSample(form);
+  takeSampleId(form, text);
 });
 for (const type of ["pointerdown", "keydown"]) addEventListener(type, () => (attended = performance.now()));
 
