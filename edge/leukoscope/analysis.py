@@ -4,15 +4,15 @@ import math
 from collections.abc import Sequence
 from itertools import takewhile
 
-from leukoscope.classes import NO_INTACT_CELL, NOT_COUNTED, UNIDENTIFIED
+from leukoscope.classes import NOT_COUNTED, UNIDENTIFIED
 from leukoscope.model.classifier import Model
-from leukoscope.model.decision import SURE, Call
+from leukoscope.model.decision import Call
 from leukoscope.results.cell import Cell
 from leukoscope.vision.image import Image
 from leukoscope.vision.legibility import COARSEST_UM_PER_PX
 from leukoscope.vision.locate import Location, locate_cells
 from leukoscope.vision.patch import cut_patch
-from leukoscope.vision.scale import single_cell_um_per_px
+from leukoscope.vision.scale import framed_um_per_px, single_cell_um_per_px
 
 _NARROWEST_UM = {"monocyte": 11.0, "blast": 10.0}
 
@@ -22,7 +22,7 @@ def find_cells(image: Image, um_per_px: float, model: Model, field: str | int) -
 
     def typed(location: Location) -> Cell:
         patch = cut_patch(image, location.x_px, location.y_px, um_per_px)
-        call = _within_resolution(model.classify([patch], from_smear=True)[0], um_per_px)
+        call = type_patch(patch, um_per_px, model, from_smear=True)
         return Cell(field=field, patch=patch, **location._asdict(), **call._asdict())
 
     cells: list[Cell] = []
@@ -59,21 +59,25 @@ def _spanning(first: Cell, second: Cell) -> Location:
     )
 
 
-def single_cell_patch(image: Image, um_per_px: float | None) -> tuple[Image, float]:
-    """The patch around the middle of one cell's picture, and the scale at which it was cut."""
+def single_cell_patch(image: Image, um_per_px: float | None) -> tuple[Image, float | None]:
+    """The patch around the middle of one cell's picture, and its scale; None if that could only be guessed."""
     um_per_px = um_per_px or single_cell_um_per_px(image)
-    return cut_patch(image, image.shape[1] / 2, image.shape[0] / 2, um_per_px), um_per_px
+    return cut_patch(
+        image, image.shape[1] / 2, image.shape[0] / 2, um_per_px or framed_um_per_px(image)
+    ), um_per_px
 
 
 def classify_cell(image: Image, model: Model, um_per_px: float | None = None) -> Call:
     """Type the cell in the middle of a picture."""
-    patch, um_per_px = single_cell_patch(image, um_per_px)
-    return _within_resolution(model.classify([patch])[0], um_per_px)
+    return type_patch(*single_cell_patch(image, um_per_px), model)
 
 
-def _within_resolution(call: Call, um_per_px: float) -> Call:
-    if um_per_px <= COARSEST_UM_PER_PX:
+def type_patch(patch: Image, um_per_px: float | None, model: Model, *, from_smear: bool = False) -> Call:
+    """Size tells a lymphocyte from a blast, and detail a neutrophil from an eosinophil, so both must be there."""
+    (call,) = model.classify([patch], from_smear=from_smear)
+    if um_per_px and um_per_px <= COARSEST_UM_PER_PX:
         return call
-    # A coarse lymphocyte can pass for a platelet or for dirt, and what is not counted is never reviewed.
-    stands = call.label in NO_INTACT_CELL and (call.label not in NOT_COUNTED or call.confidence >= SURE)
+    # Such a lymphocyte can pass for a platelet or for dirt, and what is not counted is never reviewed.
+    no_cell = call.label in NOT_COUNTED and call.confidence >= model.file.thresholds.sure
+    stands = no_cell or (call.label == "smudge" and um_per_px)
     return call._replace(label=call.label if stands else UNIDENTIFIED, readable=False)

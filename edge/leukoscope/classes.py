@@ -20,6 +20,9 @@ REVIEWERS_CLASSES = (REACTIVE_LYMPHOCYTE, "plasma_cell", OTHER)
 PER_100_WHITE_CELLS = ("smudge", "erythroblast")
 NOT_COUNTED = ("platelet", ARTEFACT)
 NO_INTACT_CELL = (*NOT_COUNTED, "smudge")
+ABNORMAL = ("blast", "immature_granulocyte")
+"""No prior, and no adapting to a site, may pass one of these as a normal cell."""
+OUR_CLASSES = (*WHITE_CELLS, *REVIEWERS_CLASSES, *PER_100_WHITE_CELLS, *NOT_COUNTED)
 
 
 def is_white_cell(label: str) -> bool:

@@ -17,7 +17,7 @@ from leukoscope.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_FEWEST_FOR_PROCESSES = 600  # fewer do not repay the start of a process
+_FEWEST_FOR_PROCESSES = 600
 
 
 def each(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result | InputError]:
@@ -25,11 +25,13 @@ def each(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Resu
     return in_parallel(partial(_attempt, work), items)
 
 
+def repays_processes(jobs: int) -> bool:
+    """Whether so many short jobs are worth the start of other processes."""
+    return jobs >= _FEWEST_FOR_PROCESSES and _cores() > 1
+
+
 def each_in_processes(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result | InputError]:
-    """The same, for jobs so short that threads would queue for the GIL. `work` must be picklable."""
-    if len(items) < _FEWEST_FOR_PROCESSES or _cores() == 1:
-        yield from each(work, items)
-        return
+    """As `each`, for jobs so short that threads would queue for the GIL. `work` must be picklable."""
     # A forked child would wait for ever on the threads that OpenCV has already started.
     fresh = multiprocessing.get_context("spawn")
     with futures.ProcessPoolExecutor(_cores(), fresh, _become_worker) as pool:

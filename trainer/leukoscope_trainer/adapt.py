@@ -12,16 +12,18 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.svm import SVC
 
+from leukoscope.classes import ABNORMAL
 from leukoscope.cli.progress import progress
 from leukoscope.model.classifier import Model
 from leukoscope.model.decision import couple
-from leukoscope.model.file import SVM, ModelFile
+from leukoscope.model.file import FORMER_SVM, SVM, ModelFile, SecondOpinion
 from leukoscope.parallel import in_parallel
 from leukoscope.vision.image import Floats
 from leukoscope.vision.patch import centre_crop
 from leukoscope_trainer.augment import turned
-from leukoscope_trainer.cells import Cells, Labels, Mask
+from leukoscope_trainer.cells import FEWEST_PER_CLASS, Cells, Labels, Mask
 from leukoscope_trainer.export import export_svm, margins, support_vectors
+from leukoscope_trainer.refusals import require_gain, require_kept, require_learnt, require_unswapped
 from leukoscope_trainer.restain import restained
 from leukoscope_trainer.svm import calibrate, fit_svm
 
@@ -41,11 +43,14 @@ class Adapted(NamedTuple):
 
 def adapt(model: Model, cells: Cells, seed: int = 0) -> ModelFile:
     """The model, refitted with the site's cells."""
-    return _Site(restained(model, cells), cells, seed).model_file(model.file.sharpness)
+    return _Site(restained(model, cells), cells, seed).model_file(model.file.log_odds_per_margin)
 
 
 def compare(model: Model, cells: Cells, seed: int = 0) -> Adapted:
-    """The same, with a cross-validation that says what was gained and checks the calibration."""
+    """The same, with a cross-validation that says what was gained and checks the calibration.
+
+    It raises InputError where the labels look wrong, or the new model would be worse than the old.
+    """
     folds = _folds(cells)
     numbers = np.unique(folds).tolist()
     # Each fold finds its own restaining, if any. Those that find none share their features.
@@ -54,6 +59,9 @@ def compare(model: Model, cells: Cells, seed: int = 0) -> Adapted:
     )
     site_of = cache(lambda reader: _Site(reader, cells, seed))
     site, *fold_sites = map(site_of, progress(readers, "features", 1 + len(numbers)))
+    # Read with the site's stain mapped, if that helps: an unread stain could pass for swapped labels.
+    beliefs = np.array([model.probabilities_of(views) for views in site.features[:, :4]])
+    require_unswapped(cells.labels, beliefs, model.classes)
 
     def held_out_margins(job: tuple[int, _Site]) -> Floats:
         fold, seen = job
@@ -65,10 +73,14 @@ def compare(model: Model, cells: Cells, seed: int = 0) -> Adapted:
     trial = np.vstack(list(progress(trials, "cross-validating", len(numbers))))
     targets = site.targets[np.argsort(folds, kind="stable")]
     # A site may show that the model is too sure of itself, but a few cells cannot show the opposite.
-    sharpness = min(model.file.sharpness, calibrate(trial, targets, len(site.classes)))
-    after = np.mean(couple(trial, len(site.classes), sharpness).argmax(axis=1) == targets)
-    before = np.mean([call.best_label for call in model.classify(cells.patches)] == cells.labels)
-    return Adapted(site.model_file(sharpness), float(before), float(after))
+    log_odds_per_margin = min(model.file.log_odds_per_margin, calibrate(trial, targets, len(site.classes)))
+    answers = couple(trial, len(site.classes), log_odds_per_margin).argmax(axis=1)
+    before = np.array([call.best_label for call in model.classify(cells.patches)]) == cells.labels
+    require_learnt(targets, answers)
+    require_gain(before[np.argsort(folds, kind="stable")], answers == targets)
+    file = site.model_file(log_odds_per_margin)
+    require_kept(model, Model(file, "adapted"))
+    return Adapted(file, float(before.mean()), float(np.mean(answers == targets)))
 
 
 class _Site:
@@ -95,16 +107,25 @@ class _Site:
         weights = np.append(np.ones(len(self._known)), np.full(len(site), _SITE_WEIGHT))
         return fit_svm(np.vstack([self._known, site]), targets, self._model.file.recipe, weights)
 
-    def model_file(self, sharpness: float) -> ModelFile:
+    def model_file(self, log_odds_per_margin: float) -> ModelFile:
         """The model with an SVM on all cells."""
         old = self._model.file
         svm = export_svm(self.fit(np.ones(len(self.targets), bool)), self._known)
         step = {"from": self._model.identity["id"], "site_cells": Counter(self._cells.labels.tolist())}
+        untaught = [label for label in ABNORMAL if (self._cells.labels == label).sum() < FEWEST_PER_CLASS]
+        former = old.second_opinion or SecondOpinion(ABNORMAL, old.classes, old.log_odds_per_margin)
+        about = tuple(label for label in former.about if label in untaught and label in former.classes)
+        reference = old.reference
+        if reference is not None:
+            targets = np.searchsorted(self.classes, old.classes)[reference[:, 0].astype(int)]
+            reference = np.column_stack([targets, reference[:, 1:]]).astype(np.float32)
         return replace(
             old,
             classes=tuple(self.classes.tolist()),
-            sharpness=sharpness,
-            graphs={**old.graphs, SVM: svm},
+            log_odds_per_margin=log_odds_per_margin,
+            graphs={FORMER_SVM: old.graphs[SVM], **old.graphs, SVM: svm},
+            second_opinion=former._replace(about=about),
+            reference=reference,
             legible=self._cells.legible(old.legible),
             card={**old.card, "adapted": [*old.card.get("adapted", []), step]},
         )

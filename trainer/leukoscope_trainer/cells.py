@@ -16,7 +16,7 @@ from leukoscope.errors import InputError
 from leukoscope.images import read_colour_image
 from leukoscope.parallel import each
 from leukoscope.vision.image import Image
-from leukoscope.vision.legibility import Legibility, widened
+from leukoscope.vision.legibility import COARSEST_UM_PER_PX, Legibility, widened
 from leukoscope.vision.patch import centre_crop
 from leukoscope.vision.stain import palette
 from leukoscope_trainer.dataset import Sample
@@ -28,6 +28,7 @@ FEWEST_PER_CLASS = 5
 MADE = ""
 """The group of cells that we made ourselves. They are trained on, and never held out or scored."""
 _FEWEST_HELD_OUT = 100
+_MOST_UNSCALED = 0.15
 
 
 @dataclass(frozen=True)
@@ -80,19 +81,31 @@ class Cells:
 def load_cells(samples: Sequence[Sample], um_per_px: float | None = None) -> tuple[Cells, list[InputError]]:
     """The cells that can be read, and an error for each that cannot."""
 
-    def load(sample: Sample) -> Image:
-        return single_cell_patch(read_colour_image(sample.path), sample.um_per_px or um_per_px)[0]
+    def load(sample: Sample) -> tuple[Image, float | None]:
+        patch, scale = single_cell_patch(read_colour_image(sample.path), sample.um_per_px or um_per_px)
+        if scale and scale > COARSEST_UM_PER_PX:
+            raise InputError(
+                f"{sample.path}: at {scale:.2f} µm/px it is too coarse to type; {COARSEST_UM_PER_PX} would do"
+            )
+        return patch, scale
 
-    patches, labels, groups, sites, errors = [], [], [], [], []
-    for sample, patch in zip(samples, progress(each(load, samples), "reading", len(samples)), strict=True):
-        if isinstance(patch, InputError):
-            errors.append(patch)
+    patches, read, errors = [], [], []
+    unscaled: Counter[str] = Counter()
+    for sample, loaded in zip(samples, progress(each(load, samples), "reading", len(samples)), strict=True):
+        if isinstance(loaded, InputError):
+            errors.append(loaded)
             continue
-        patches.append(patch)
-        labels.append(sample.label)
-        groups.append(sample.group or sample.path.name)
-        sites.append(sample.site)
-    return Cells(patches, np.array(labels, str), np.array(groups, str), sites=np.array(sites, str)), errors
+        patches.append(loaded[0])
+        read.append((sample.label, sample.group or sample.path.name, sample.site))
+        unscaled[sample.site] += not loaded[1] and sample.label not in NOT_COUNTED
+    labels, groups, sites = np.array(read, str).reshape(-1, 3).T
+    # A few pictures of a set may show no red cell. If many do not, they are tight crops, and not an analyser's frames.
+    for site, count in unscaled.items():
+        if count > max(2, _MOST_UNSCALED * (sites == site).sum()):
+            raise InputError(
+                f"{site}: {count} pictures show too little of the red cells to tell the scale; give --um-per-px"
+            )
+    return Cells(patches, labels, groups, sites=sites), errors
 
 
 def require_enough(

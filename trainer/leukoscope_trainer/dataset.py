@@ -1,7 +1,7 @@
 """Listing labelled images: a folder for each class, or a CSV file."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,9 @@ from leukoscope.images import images_in
 from leukoscope.spreadsheet import Row, read_table
 
 _LABELS_FILE = "labels.csv"
+_BOX_COLUMN = re.compile(
+    r"b?box\w*|left|top|(min|max|cent(er|re)|c)?_?[xy]_?(min|max|cent(er|re)|[012c]|px)?"
+)
 _OTHER_COLUMN_NAMES = {"um_px": "um_per_px", "patient": "group", "patient_id": "group"}
 
 
@@ -27,11 +30,15 @@ class Sample(NamedTuple):
     """The DATA that lists it, which is taken to be one microscope."""
 
 
-def list_samples(sources: Iterable[Path]) -> list[Sample]:
-    """The samples of every source, each image once. Cells labelled `unidentified` teach nothing and are left out."""
+def list_samples(sources: Iterable[Path], meanings: Mapping[str, str] | None = None) -> list[Sample]:
+    """The samples of every source, each image once. Cells labelled `unidentified` teach nothing and are left out.
+
+    `meanings` gives the class that a label of the user's stands for.
+    """
     samples: dict[Path, Sample] = {}
     for source in sources:
         found = _from_folder(source) if source.is_dir() else _from_csv(source)
+        found = [sample._replace(label=(meanings or {}).get(sample.label, sample.label)) for sample in found]
         if not (found := [sample for sample in found if sample.label != UNIDENTIFIED]):
             raise InputError(
                 f"{source}: holds no labelled image; give a folder for each class, or a CSV file"
@@ -65,7 +72,13 @@ def _from_folder(folder: Path) -> list[Sample]:
 
 
 def _from_csv(table: Path) -> list[Sample]:
-    return [_sample(row, table.parent) for row in read_table(table, ("path", "label"), _column)]
+    rows = read_table(table, ("path", "label"), _column)
+    if boxes := [name for name in rows[0].cells if _BOX_COLUMN.fullmatch(name)] if rows else []:
+        raise InputError(
+            f"{table}: has the box columns {', '.join(boxes)}, but each image must show one cell in its middle; "
+            "cut the cells out, or remove the columns if that is done"
+        )
+    return [_sample(row, table.parent) for row in rows]
 
 
 def _column(name: str) -> str:

@@ -11,16 +11,22 @@ from leukoscope.model.decision import couple
 from leukoscope.model.features import EMBEDDING
 from leukoscope.model.file import SVM, ModelFile
 from leukoscope.model.recipe import Recipe
+from leukoscope.vision.image import Floats
 from leukoscope.vision.legibility import USUAL_LIMITS
 from leukoscope_trainer.cells import MADE, Cells, held_out
 from leukoscope_trainer.export import export_svm, margins
+from leukoscope_trainer.folds import folds
 from leukoscope_trainer.measure import measure_cells
+from leukoscope_trainer.recipes import THRESHOLDS
+from leukoscope_trainer.refusals import require_learnt
 from leukoscope_trainer.search import searched
 from leukoscope_trainer.space import fit_space
 from leukoscope_trainer.svm import calibrate, fit_balanced_svm
 
 # An SVM's training time grows faster than its rows; past this many, more real cells replace augmented ones.
 _MOST_VIEWS = 100_000
+_FEW_CELLS = 300
+_REFERENCE_VIEWS_PER_CLASS = 120
 
 
 def fit_model(cells: Cells, recipe: Recipe, seed: int, embedding_onnx: bytes | None = None) -> ModelFile:
@@ -39,13 +45,18 @@ def fit_model(cells: Cells, recipe: Recipe, seed: int, embedding_onnx: bytes | N
         )
     with working("calibrating"):
         trial = margins(fit_balanced_svm(features[~held], targets[~held], recipe, seed), features[held])
-        sharpness = calibrate(trial, targets[held], len(classes))
+        log_odds_per_margin = calibrate(trial, targets[held], len(classes))
+        answers = couple(trial, len(classes), log_odds_per_margin).argmax(axis=1)[::views]
+        if len(cells.labels) > _FEW_CELLS:
+            require_learnt(targets[held][::views], answers)
+        else:  # a few held-out cells could be right by luck
+            require_learnt(*_cross_validated(features[::views], targets[::views], recipe, seed))
     with working("fitting the SVM"):
         graphs[SVM] = export_svm(fit_balanced_svm(features, targets, recipe, seed), features)
     if embedding_onnx:
         graphs[EMBEDDING] = embedding_onnx
 
-    right = (couple(trial, len(classes), sharpness).argmax(axis=1) == targets[held])[::views]
+    right = answers == targets[held][::views]
     card = {
         "leukoscope": __version__,
         "seed": seed,
@@ -57,9 +68,30 @@ def fit_model(cells: Cells, recipe: Recipe, seed: int, embedding_onnx: bytes | N
     return ModelFile(
         recipe,
         tuple(classes.tolist()),
-        sharpness,
+        log_odds_per_margin,
+        THRESHOLDS,
         card,
         graphs,
         cells.legible(USUAL_LIMITS),
         cells.palettes(),
+        reference=_reference(features[held], targets[held], seed),
     )
+
+
+def _cross_validated(features: Floats, targets: Floats, recipe: Recipe, seed: int) -> tuple[Floats, Floats]:
+    """Each cell's class, and the answer of an SVM that has not seen it."""
+    tests = folds(targets, np.arange(len(targets)).astype(str), 5, seed)
+    even = replace(recipe, balance="weights")
+    answers = [
+        fit_balanced_svm(features[~test], targets[~test], even, seed).predict(features[test])
+        for test in tests
+    ]
+    return np.concatenate([targets[test] for test in tests]), np.concatenate(answers)
+
+
+def _reference(features: Floats, targets: Floats, seed: int) -> Floats:
+    order = np.random.default_rng(seed).permutation(len(targets))
+    chosen = np.concatenate(
+        [order[targets[order] == target][:_REFERENCE_VIEWS_PER_CLASS] for target in np.unique(targets)]
+    )
+    return np.column_stack([targets[chosen], features[chosen]]).astype(np.float32)

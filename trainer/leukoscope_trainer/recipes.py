@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from leukoscope.model.features import EMBEDDING
 from leukoscope.model.recipe import Block, Recipe
+from leukoscope.model.thresholds import Thresholds
 from leukoscope_trainer.paper_recipes import paper_recipes
 
 OFAST = Block(
@@ -18,3 +19,26 @@ _RECIPES = (
     Recipe("default", (_FEWER_WORDS, Block(EMBEDDING)), components=48, copies=2, cost=0.3, gamma=0.5),
 )
 RECIPES = {recipe.name: recipe for recipe in (*_RECIPES, *paper_recipes(OFAST, COLOUR_SHAPE))}
+
+THRESHOLDS = Thresholds(
+    sure=0.82,
+    smudge=0.8,
+    drop=0.9,
+    blast_suspicion=0.02,
+    second_look=0.9,
+    second_look_on_smear=0.95,
+    priors={
+        "neutrophil": 1.0,
+        "lymphocyte": 0.75,
+        "monocyte": 0.4,
+        "eosinophil": 0.25,
+        "basophil": 0.1,
+        "immature_granulocyte": 0.1,
+        "blast": 0.1,
+        "smudge": 0.1,
+        "erythroblast": 0.04,
+        "platelet": 0.15,
+    },
+    usual_prior=0.3,
+)
+"""What `fit` stores in a model. The priors are about the square roots of the true odds."""

@@ -29,12 +29,12 @@ def fit_balanced_svm(features: Floats, targets: Floats, recipe: Recipe, seed: in
 
 
 def calibrate(margins: Floats, targets: Floats, classes: int) -> float:
-    """The sharpness at which confidences best match how often held-out cells are right."""
+    """The log-odds for each unit of margin at which confidences best match how often held-out cells are right."""
     # As in Platt's method, a few cells that are all right must not give certainty.
     doubt = 1 / (len(targets) + 2)
     wanted = np.where(np.arange(classes) == targets[:, None], 1 - doubt, doubt / (classes - 1))
 
-    def loss(sharpness: float) -> float:
-        return float(-(wanted * np.log(couple(margins, classes, sharpness))).sum())
+    def loss(log_odds_per_margin: float) -> float:
+        return float(-(wanted * np.log(couple(margins, classes, log_odds_per_margin))).sum())
 
     return round(float(minimize_scalar(loss, bounds=(0.05, 12), method="bounded").x), 4)

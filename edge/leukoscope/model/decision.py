@@ -6,30 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leukoscope.classes import ARTEFACT, NO_INTACT_CELL, UNIDENTIFIED
+from leukoscope.classes import ABNORMAL, ARTEFACT, NO_INTACT_CELL, NOT_COUNTED, UNIDENTIFIED
+from leukoscope.model.thresholds import Thresholds
 from leukoscope.vision.image import Floats
-
-SURE = 0.82
-"""Below this confidence a cell is left for a person to identify."""
-
-# How much likelier each class is in blood than in a training set with equal classes: about the square root
-# of the true odds, so that it settles close calls and no more.
-_BLOOD_PRIOR = {
-    "neutrophil": 1.0,
-    "lymphocyte": 0.75,
-    "monocyte": 0.4,
-    "eosinophil": 0.25,
-    "basophil": 0.1,
-    "immature_granulocyte": 0.1,
-    "blast": 0.1,
-    "smudge": 0.1,
-    "erythroblast": 0.04,
-    "platelet": 0.15,
-}
-_USUAL_PRIOR = 0.3
-_BLAST_SUSPICION = 0.02
-_SURE_OF_NO_CELL = 0.65
-_NEVER_HIDDEN = ("blast", "immature_granulocyte")
 
 
 class Call(NamedTuple):
@@ -48,13 +27,13 @@ def _pairs(classes: int) -> tuple[Floats, ...]:
     return np.triu_indices(classes, 1)
 
 
-def couple(margins: Floats, classes: int, sharpness: float) -> Floats:
+def couple(margins: Floats, classes: int, log_odds_per_margin: float) -> Floats:
     """Class probabilities from one-against-one margins, by the rule of Price et al. (1995).
 
     Margins come in libsvm's order of pairs along the last axis, positive for the first class of each pair.
     """
     first, second = _pairs(classes)
-    log_odds = np.clip(sharpness * margins.astype(np.float64), -40, 40)
+    log_odds = np.clip(log_odds_per_margin * margins.astype(np.float64), -40, 40)
     odds_against = np.zeros((*margins.shape[:-1], classes, classes))
     odds_against[..., first, second] = np.exp(-log_odds)
     odds_against[..., second, first] = np.exp(log_odds)
@@ -73,22 +52,26 @@ def without_chromatin(probabilities: Floats, classes: Sequence[str]) -> Floats:
     return moved
 
 
-def decide(probabilities: Floats, classes: Sequence[str], *, readable: bool, from_smear: bool) -> Call:
+def decide(
+    probabilities: Floats, classes: Sequence[str], thresholds: Thresholds, *, readable: bool, from_smear: bool
+) -> Call:
     """Name one cell. `from_smear` says that it was met on a slide, where some classes are far commoner."""
     unweighted_best = classes[int(probabilities.argmax())]
-    may_be_blast = "blast" in classes and probabilities[classes.index("blast")] >= _BLAST_SUSPICION
+    may_be_blast = "blast" in classes and probabilities[classes.index("blast")] >= thresholds.blast_suspicion
     if from_smear:
-        probabilities = probabilities * [_BLOOD_PRIOR.get(label, _USUAL_PRIOR) for label in classes]
+        probabilities = probabilities * [
+            thresholds.priors.get(label, thresholds.usual_prior) for label in classes
+        ]
         probabilities = probabilities / probabilities.sum()
     best, second = np.argsort(-probabilities)[:2]
     best_label, confidence = classes[best], float(probabilities[best])
     if best_label in NO_INTACT_CELL:
         # Doubt among these does not touch the differential; and a blank needs no stain or focus to be read as one.
         no_cell = sum(p for p, label in zip(probabilities, classes, strict=True) if label in NO_INTACT_CELL)
-        sure = no_cell >= _SURE_OF_NO_CELL
+        sure = no_cell >= (thresholds.drop if best_label in NOT_COUNTED else thresholds.smudge)
     else:
-        sure = readable and confidence >= SURE
-    hidden = (may_be_blast or unweighted_best in _NEVER_HIDDEN) and best_label not in _NEVER_HIDDEN
+        sure = readable and confidence >= thresholds.sure
+    hidden = (may_be_blast or unweighted_best in ABNORMAL) and best_label not in ABNORMAL
     return Call(
         best_label if sure and not hidden else UNIDENTIFIED, best_label, confidence, classes[second], readable
     )

@@ -6,18 +6,33 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from leukoscope.errors import ModelError
+from leukoscope.model.migrations import MIGRATIONS
 from leukoscope.model.recipe import Recipe
+from leukoscope.model.thresholds import Thresholds
+from leukoscope.vision.image import Floats
 from leukoscope.vision.legibility import USUAL_LIMITS, Legibility
 from leukoscope.vision.stain import Restaining
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_MODEL_BYTES = 200_000_000
 PROJECTION = "projection"
 SVM = "svm"
+FORMER_SVM = "former_svm"
 _MANIFEST = "manifest.json"
+_REFERENCE = "reference.npy"
+
+
+class SecondOpinion(NamedTuple):
+    """An adapted model's SVM from before, which keeps its say on the abnormal cells that the site did not teach."""
+
+    about: tuple[str, ...]
+    classes: tuple[str, ...]
+    log_odds_per_margin: float
 
 
 @dataclass(frozen=True)
@@ -27,8 +42,9 @@ class ModelFile:
     recipe: Recipe
     classes: tuple[str, ...]
     """In the SVM's order."""
-    sharpness: float
-    """The calibration: log-odds for each unit of an SVM margin."""
+    log_odds_per_margin: float
+    """The calibration."""
+    thresholds: Thresholds
     card: Mapping[str, Any]
     """What it was trained on, and with what result."""
     graphs: Mapping[str, bytes]
@@ -38,6 +54,9 @@ class ModelFile:
     """The colours in which it learnt each class."""
     restainings: tuple[Restaining, ...] = ()
     """Maps to those colours, from the stains that it was adapted to."""
+    second_opinion: SecondOpinion | None = None
+    reference: Floats | None = None
+    """Held-out cells, by which `adapt` sees what it costs. Each row is an index into `classes`, then the features."""
 
     def to_bytes(self) -> bytes:
         """The same contents always give the same bytes."""
@@ -45,7 +64,9 @@ class ModelFile:
             "format": FORMAT_VERSION,
             "recipe": asdict(self.recipe),
             "classes": self.classes,
-            "sharpness": self.sharpness,
+            "log_odds_per_margin": self.log_odds_per_margin,
+            "thresholds": asdict(self.thresholds),
+            "second_opinion": self.second_opinion and self.second_opinion._asdict(),
             "legible": self.legible._asdict(),
             "card": self.card,
             "palettes": self.palettes,
@@ -53,6 +74,9 @@ class ModelFile:
         }
         entries = {_MANIFEST: json.dumps(manifest, indent=1).encode()}
         entries |= {f"{name}.onnx": graph for name, graph in sorted(self.graphs.items())}
+        if self.reference is not None:
+            np.save(array := io.BytesIO(), self.reference)
+            entries[_REFERENCE] = array.getvalue()
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
             for name, data in entries.items():
@@ -66,15 +90,19 @@ class ModelFile:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 refuse_oversized(sum(entry.file_size for entry in archive.infolist()), name)
                 manifest = json.loads(archive.read(_MANIFEST))
+                while migrate := MIGRATIONS.get(manifest["format"]):
+                    manifest = migrate(manifest)
                 if manifest["format"] != FORMAT_VERSION:
                     raise ModelError(
-                        f"{name}: model format {manifest['format']}, but this release reads format "
+                        f"{name}: model format {manifest['format']}, but this release reads up to "
                         f"{FORMAT_VERSION}; upgrade Leukoscope"
                     )
+                former = manifest["second_opinion"]
                 return ModelFile(
                     Recipe.from_json(manifest["recipe"]),
                     tuple(str(label) for label in manifest["classes"]),
-                    float(manifest["sharpness"]),
+                    float(manifest["log_odds_per_margin"]),
+                    Thresholds(**manifest["thresholds"]),
                     dict(manifest["card"]),
                     {
                         entry.removesuffix(".onnx"): archive.read(entry)
@@ -84,6 +112,13 @@ class ModelFile:
                     Legibility(*(float(manifest["legible"][key]) for key in Legibility._fields)),
                     dict(manifest["palettes"]),
                     tuple(Restaining(item["power"], tuple(item["mix"])) for item in manifest["restainings"]),
+                    former
+                    and SecondOpinion(
+                        tuple(former["about"]), tuple(former["classes"]), former["log_odds_per_margin"]
+                    ),
+                    np.load(io.BytesIO(archive.read(_REFERENCE)))
+                    if _REFERENCE in archive.namelist()
+                    else None,
                 )
         except ModelError:
             raise

@@ -9,6 +9,9 @@ from leukoscope.vision.patch import PATCH_UM, resize
 
 # The circle that fits inside a red cell; cells are a little oval, so it is less than their mean 7.5 µm.
 _RED_CELL_UM = 6.7
+_RED_CELL_OUTLINE_RADIUS_UM = 3.5
+_OUTLINE_PX = 96
+_OUTLINE_TO_CONFIRM, _OUTLINE_TO_MEASURE = 8, 20  # points of outline
 _RING = np.exp(2j * np.pi * np.arange(16) / 16)
 _WINDOW_PX = 4096
 
@@ -23,15 +26,73 @@ def estimate_um_per_px(field: Image) -> float | None:
     return _RED_CELL_UM / float(np.median(diameters_px)) if len(diameters_px) >= 3 else None
 
 
-def single_cell_um_per_px(image: Image) -> float:
-    """The scale of one cell's picture: as analysers frame it, unless its red cells clearly say otherwise."""
+def framed_um_per_px(image: Image) -> float:
+    """The scale of one cell's picture, if it is framed as analysers do."""
     framed: float = PATCH_UM / min(image.shape[:2])
+    return framed
+
+
+def single_cell_um_per_px(image: Image) -> float | None:
+    """The scale of one cell's picture: as analysers frame it, unless its red cells clearly say otherwise.
+
+    None where too little of any red cell shows, as in a tight crop.
+    """
+    framed, radii_px = framed_um_per_px(image), _outline_radii_px(image)
+    if len(radii_px) >= _OUTLINE_TO_CONFIRM:
+        # A few cells vary, and anaemias shrink or swell them all, so the frame gets the benefit of the doubt.
+        outlined = _RED_CELL_OUTLINE_RADIUS_UM / quantile(radii_px, 0.5)
+        if 0.78 * framed < outlined < 1.3 * framed:
+            return framed
+        if outlined < framed and len(radii_px) >= _OUTLINE_TO_MEASURE:
+            return outlined
+    # In a frame wider than an analyser's, red cells show whole.
     diameters_px = _red_cell_diameters_px(image, 90, least_share=0.33)
     if len(diameters_px) < 3:
-        return framed
-    # A few cells vary, and anaemias shrink or swell them all, so even the doubtful ones must disagree with the frame.
-    low, middle, high = (_RED_CELL_UM / quantile(diameters_px, share) for share in (0.8, 0.5, 0.2))
-    return middle if low > 1.4 * framed or high < framed / 1.6 else framed
+        return None
+    low, middle = (_RED_CELL_UM / quantile(diameters_px, share) for share in (0.8, 0.5))
+    return middle if low > 1.4 * framed else framed
+
+
+def _outline_radii_px(image: Image) -> Floats:
+    """The radius at each point where a red cell's outline bends evenly. A sliver of a cell is enough."""
+    zoom = _OUTLINE_PX / min(image.shape[:2])
+    height, width = (min(round(side * zoom), 4 * _OUTLINE_PX) for side in image.shape[:2])
+    green = cv2.extractChannel(image, 1)
+    top, left = (
+        max(0, round((side - kept / zoom) / 2))
+        for side, kept in zip(green.shape, (height, width), strict=True)
+    )
+    green = resize(green[top : len(green) - top, left : green.shape[1] - left], width, height)
+    white, rim = quantile(green[::2, ::2], 0.95), _OUTLINE_PX // 8
+    outer = np.concatenate(
+        [part.ravel() for part in (green[:rim], green[-rim:], green[:, :rim], green[:, -rim:])]
+    )
+    if len(red_cells := outer[outer < 0.9 * white]) < 30:
+        return np.empty(0)
+    cells = as_mask(green < (white + quantile(red_cells, 0.4)) / 2)
+    outlines = [
+        each for each in cv2.findContours(cells, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0] if len(each) > 24
+    ]
+    # One row of points for all outlines, with a gap that no arc can span after each, and at the frame's edge.
+    x, y = np.vstack(
+        [np.zeros((20, 2)), *(part for each in outlines for part in (each[:, 0], np.zeros((7, 2))))]
+    ).T
+    points = np.where((x % (width - 1) == 0) | (y % (height - 1) == 0), np.nan, x + 1j * y)
+    points = (points[:-2] + points[1:-1] + points[2:]) / 3
+    behind, here, ahead = points[:-12], points[6:-6], points[12:]
+    behind, ahead = behind - here, ahead - here
+    turn = (behind.conj() * ahead).imag
+    with np.errstate(all="ignore"):
+        inwards = (abs(behind) ** 2 * ahead - abs(ahead) ** 2 * behind) / (2j * turn)
+        radii, centres = abs(inwards)[3:-3], here + inwards
+        wander = np.maximum(abs(centres[3:-3] - centres[:-6]), abs(centres[3:-3] - centres[6:]))
+        off_centre = (
+            abs(centres[3:-3] - (width + 1j * height) / 2) > 0.27 * _OUTLINE_PX
+        )  # not the white cell's own
+        even = (
+            (turn[3:-3] > 0) & (wander < 0.3 * radii) & off_centre & (radii > 5) & (radii < 0.4 * _OUTLINE_PX)
+        )
+    return np.asarray(radii[even] / zoom)
 
 
 def _red_cell_diameters_px(image: Image, working_px: int, least_share: float = 0.03) -> Floats:

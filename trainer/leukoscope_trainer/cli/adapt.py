@@ -9,6 +9,7 @@ from pathlib import Path
 from leukoscope.cli import options
 from leukoscope.durable import write_durably
 from leukoscope.errors import InputError
+from leukoscope.outputs import MODEL
 from leukoscope_trainer.cli import inputs
 
 
@@ -23,13 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import numpy as np
 
-    from leukoscope.model.classifier import Model, load_model
+    from leukoscope.model.classifier import SHIPPED_MODEL, Model, load_model
     from leukoscope_trainer.adapt import compare
     from leukoscope_trainer.cells import FEWEST_PER_CLASS
 
     model = load_model(args.model)
-    inputs.require_writable(args.out)
-    cells, status = inputs.read_cells(args)
+    inputs.prepare_output(args.out, MODEL, args.model or SHIPPED_MODEL, *args.data)
+    cells, status = inputs.read_cells(inputs.declared_samples(args, model.classes), args)
     # One cell of a known class is a help; a new class has to be learnt from the site's cells alone.
     for label, count in Counter(cells.labels.tolist()).items():
         if label not in model.classes and count < FEWEST_PER_CLASS:

@@ -7,6 +7,7 @@ from typing import Any
 
 from leukoscope.cli import options
 from leukoscope.durable import write_durably
+from leukoscope.outputs import NETWORK
 from leukoscope_trainer.cli import inputs
 
 
@@ -24,6 +25,7 @@ def run(args: argparse.Namespace) -> int:
     from leukoscope_trainer.network.fine_tune import fine_tune
 
     checkpoint = args.out.with_name(f"{args.out.name}.checkpoint")
+    inputs.prepare_output(args.out, NETWORK, *args.data)
     cells, status = inputs.read_training_cells(args)
     held = held_out(cells)
     training, validation = cells.where(~held), cells.where(held)

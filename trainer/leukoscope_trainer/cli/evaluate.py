@@ -1,14 +1,19 @@
 """`leukoscope-train evaluate`: score a model on labelled cells."""
 
 import argparse
+import io
 import json
 from pathlib import Path
 from typing import Any
 
 from leukoscope.classes import UNIDENTIFIED
 from leukoscope.cli import options
+from leukoscope.cli.dispatch import complain
 from leukoscope.cli.progress import progress
+from leukoscope.cli.quiet import quiet_decoders
+from leukoscope.durable import write_durably
 from leukoscope.errors import InputError
+from leukoscope.outputs import PLOT
 from leukoscope_trainer.cli import inputs
 
 
@@ -21,20 +26,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
 
 
+@quiet_decoders()
 def run(args: argparse.Namespace) -> int:
+    from leukoscope.batch import classify_files
     from leukoscope.model.classifier import load_model
-    from leukoscope.parallel import in_parallel
-    from leukoscope_trainer.cells import require_enough
     from leukoscope_trainer.scores import scores
 
-    if args.plot and args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"{args.plot}: a plot's name must end in .png, .svg or .pdf")
-    model = load_model(args.model)
-    cells, status = inputs.read_cells(args)
-    require_enough(cells.labels, inputs.data_name(args), fewest_classes=1, fewest=1)
-    truth = cells.labels.tolist()
-    answers = in_parallel(lambda patch: model.classify([patch])[0], cells.patches)
-    calls = list(progress(answers, "classifying", len(truth)))
+    if args.plot:
+        if args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise InputError(f"{args.plot}: a plot's name must end in .png, .svg or .pdf")
+        inputs.prepare_output(args.plot, PLOT, *args.data)
+    model, samples = load_model(args.model), inputs.listed_samples(args)
+    pictures = [(sample.path, sample.um_per_px or args.um_per_px) for sample in samples]
+    answers = progress(classify_files(pictures, model, args.model), "classifying", len(samples))
+    truth, calls = [], []
+    for sample, answer in zip(samples, answers, strict=True):
+        if isinstance(answer, InputError):
+            complain(answer)
+        else:
+            truth.append(sample.label)
+            calls.append(answer.call)
+    if not calls:
+        raise InputError(f"{inputs.data_name(args)}: holds no image that can be read")
     sure = [
         call.label == label for call, label in zip(calls, truth, strict=True) if call.label != UNIDENTIFIED
     ]
@@ -48,10 +61,11 @@ def run(args: argparse.Namespace) -> int:
     if args.plot:
         from leukoscope_trainer.plots import confusion_figure
 
-        inputs.require_writable(args.plot)
         title = f"{result['accuracy']:.1%} of {result['cells']} cells"
-        confusion_figure(result["confusion"], result["classes"], title).savefig(args.plot, dpi=120)
-    return status
+        figure = confusion_figure(result["confusion"], result["classes"], title)
+        figure.savefig(picture := io.BytesIO(), format=args.plot.suffix[1:].lower(), dpi=120)
+        write_durably(args.plot, picture.getvalue())
+    return int(len(calls) < len(samples))
 
 
 def _table(result: dict[str, Any]) -> str:

@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 
 from leukoscope.cli import options
+from leukoscope.outputs import MODEL
 from leukoscope_trainer.cli import inputs, recipe_options
 
 
@@ -30,6 +31,7 @@ def run(args: argparse.Namespace) -> int:
 
     recipe = recipe_options.chosen_recipe(args.recipe, args)
     network = recipe_options.chosen_network([recipe], args)
+    inputs.prepare_output(args.out, MODEL, args.embedding, *args.data)
     cells, status = inputs.read_training_cells(args)
     file = fit_model(cells, recipe, args.seed, network)
     card = {**file.card, "credit": args.credit}

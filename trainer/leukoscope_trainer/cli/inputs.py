@@ -1,17 +1,23 @@
 """The options by which commands take labelled cells and write their result."""
 
 import argparse
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from leukoscope.classes import ARTEFACT, OUR_CLASSES, class_name
 from leukoscope.cli import options
 from leukoscope.cli.dispatch import complain
 from leukoscope.cli.quiet import quiet_decoders
 from leukoscope.errors import InputError, ModelError
+from leukoscope.outputs import OutputKind, check_output
 
 if TYPE_CHECKING:
     from leukoscope_trainer.cells import Cells
+    from leukoscope_trainer.dataset import Sample
+
+_WHITE_CELL, _NOT_COUNTED = "white-cell", "not-counted"
 
 
 def add_data(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +30,28 @@ def add_data(parser: argparse.ArgumentParser) -> None:
         help="a folder for each class, or a CSV of path and label",
     )
     options.add_scale(parser)
+    parser.add_argument(
+        "--class",
+        dest="meanings",
+        action="append",
+        default=[],
+        type=_meaning,
+        metavar="NAME=PART",
+        help=f"what a label of yours is: one of our classes, {_NOT_COUNTED}, or {_WHITE_CELL} for a new class",
+    )
+
+
+def _meaning(declaration: str) -> tuple[str, str]:
+    """The user's label, and the class that it stands for."""
+    label, _, part = map(class_name, declaration.rpartition("="))
+    parts = {class_name(_WHITE_CELL): label, class_name(_NOT_COUNTED): ARTEFACT} | {
+        name: name for name in OUR_CLASSES
+    }
+    if not label or part not in parts:
+        raise argparse.ArgumentTypeError(
+            f"{declaration!r} is not NAME={_WHITE_CELL}, NAME={_NOT_COUNTED} or NAME= one of {', '.join(OUR_CLASSES)}"
+        )
+    return label, parts[part]
 
 
 def add_seed(parser: argparse.ArgumentParser) -> None:
@@ -56,13 +84,32 @@ def data_name(args: argparse.Namespace) -> str:
     return ", ".join(map(str, args.data))
 
 
-@quiet_decoders()
-def read_cells(args: argparse.Namespace) -> tuple["Cells", int]:
-    """The cells that can be read, and the exit status: 1 if any could not, each of which is reported."""
-    from leukoscope_trainer.cells import load_cells
+def listed_samples(args: argparse.Namespace) -> list["Sample"]:
+    """The labelled images that DATA names."""
     from leukoscope_trainer.dataset import list_samples
 
-    cells, errors = load_cells(list_samples(args.data), args.um_per_px)
+    return list_samples(args.data, dict(args.meanings))
+
+
+def declared_samples(args: argparse.Namespace, known: Collection[str] = ()) -> list["Sample"]:
+    """The same, for a model to learn: every class must be ours, among the `known`, or declared."""
+    samples = listed_samples(args)
+    declared = {*OUR_CLASSES, *known, *(meant for _, meant in args.meanings)}
+    if strange := sorted({sample.label for sample in samples} - declared):
+        raise InputError(
+            f"{data_name(args)}: {', '.join(strange)} is no class that Leukoscope knows. Say what it is: "
+            f"--class {strange[0]}=blast (or another of our classes), --class {strange[0]}={_NOT_COUNTED}, "
+            f"or --class {strange[0]}={_WHITE_CELL} for a new line in the differential"
+        )
+    return samples
+
+
+@quiet_decoders()
+def read_cells(samples: list["Sample"], args: argparse.Namespace) -> tuple["Cells", int]:
+    """The cells that can be read, and the exit status: 1 if any could not, each of which is reported."""
+    from leukoscope_trainer.cells import load_cells
+
+    cells, errors = load_cells(samples, args.um_per_px)
     for error in errors:
         complain(error)
     return cells, int(bool(errors))
@@ -76,8 +123,7 @@ def read_training_cells(args: argparse.Namespace) -> tuple["Cells", int]:
     from leukoscope_trainer.artefacts import artefacts, bare_smears, empty_patches
     from leukoscope_trainer.cells import require_enough
 
-    require_writable(args.out)
-    cells, status = read_cells(args)
+    cells, status = read_cells(declared_samples(args), args)
     require_enough(cells.labels, data_name(args))
     rng = np.random.default_rng(args.seed)
     if args.empty_fields:
@@ -91,11 +137,10 @@ def read_training_cells(args: argparse.Namespace) -> tuple["Cells", int]:
     return cells, status
 
 
-def require_writable(path: Path) -> None:
+def prepare_output(path: Path, kind: OutputKind, *inputs: Path | None) -> None:
     """Fail before a long run, not after it."""
-    if path.is_dir():
-        raise InputError(f"{path}: is a folder; name a file")
     path.parent.mkdir(parents=True, exist_ok=True)
+    check_output(path, kind, inputs)
 
 
 def read_network(path: Path) -> bytes:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from leukoscope.classes import class_name
 from leukoscope.cli import options
 from leukoscope.errors import InputError
+from leukoscope.outputs import STUDY
 from leukoscope_trainer.cli import inputs, recipe_options
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     named = [recipe_options.chosen_recipe(name, args) for name in _listed(args.recipes, "--recipes")]
     recipes = list({recipe.name: recipe for recipe in named}.values())
     network = recipe_options.chosen_network(recipes, args)
-    inputs.require_writable(args.out)
+    inputs.prepare_output(args.out, STUDY, args.embedding, *args.data)
     with on_cluster(args.dask) if args.dask else nullcontext():
         cells, status = _read(args)
         plan = plan_study(cells, args.folds, args.seed, five_by_two=args.five_by_two)
@@ -76,7 +77,7 @@ def _read(args: argparse.Namespace) -> tuple["Cells", int]:
 
     from leukoscope_trainer.cells import require_enough
 
-    cells, status = inputs.read_cells(args)
+    cells, status = inputs.read_cells(inputs.listed_samples(args), args)
     if args.classes:
         wanted = [class_name(name) for name in _listed(args.classes, "--classes")]
         if absent := [label for label in wanted if label not in cells.labels]:
