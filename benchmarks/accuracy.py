@@ -7,12 +7,13 @@ from collections import Counter
 
 import numpy as np
 from public_data import (
-    bccd_answers,
     bccd_cells,
     bccd_fields,
+    bccd_types,
     data_folder,
     recall_and_precision,
     smartphone_fields,
+    typed_answers,
 )
 from shifts import PI_UM_PER_PX, STAINS, pi_camera
 
@@ -84,7 +85,7 @@ def fields():
         row(f"{name}, smudges left out", "{:.1%}, {:.1%}".format(*recall_and_precision(truth, white)))
         row(f"{name}: scale found, flags", f"{document['um_per_px']:.3f} µm/px, {document['flags']}")
         if name == "bccd":
-            answers = bccd_answers(DATA, document["cells"])
+            answers = typed_answers(bccd_types(DATA), document["cells"])
             typed("BCCD's 257", [a[:3] for a in answers if a[0] != "eosinophil"], by_class=True)
             typed("BCCD, untouched half", [a[:3] for a in answers if a[0] != "eosinophil" and not a[3]], True)
             row("BCCD's 84 eosinophils", dict(Counter(a[2] for a in answers if a[0] == "eosinophil")))

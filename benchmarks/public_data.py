@@ -3,6 +3,7 @@
 import csv
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from leukoscope_trainer.cells import Cells
 Box = tuple[float, float, float, float]
 
 BCCD_UM_PER_PX = 0.074
+BCISC_UM_PER_PX = 0.165
 _UNBOXED_BCCD_FIELDS = (133, 135, 171, 178, 228, 327)
 
 
@@ -59,10 +61,14 @@ def bccd_fields(data: Path) -> list[TrueField]:
 
 def bccd_types(data: Path) -> list[tuple[str, str, Box, bool]]:
     """File name, label, box and tuning half of each typed cell."""
-    with (data / "fields/bccd/types.csv").open() as file:
+    return _typed_boxes(data / "fields/bccd/types.csv", "image")
+
+
+def _typed_boxes(table: Path, name_column: str) -> list[tuple[str, str, Box, bool]]:
+    with table.open() as file:
         return [
             (
-                row["image"],
+                Path(row[name_column]).name,
                 row["label"],
                 tuple(float(row[corner]) for corner in ("xmin", "ymin", "xmax", "ymax")),
                 row["half"] == "tune",
@@ -74,10 +80,12 @@ def bccd_types(data: Path) -> list[tuple[str, str, Box, bool]]:
 def bccd_cells(data: Path, tuning: bool) -> Cells:
     """One half's typed cells, cut around their true boxes, without the doubtful eosinophils."""
     typed = [row for row in bccd_types(data) if row[3] == tuning and row[1] != "eosinophil"]
+    return _cut_out(data / "fields/bccd/images", typed, BCCD_UM_PER_PX)
+
+
+def _cut_out(folder: Path, typed: Sequence[tuple[str, str, Box, bool]], um_per_px: float) -> Cells:
     patches = [
-        cut_patch(
-            read_image(data / "fields/bccd/images" / name), *np.add(box[:2], box[2:]) / 2, BCCD_UM_PER_PX
-        )
+        cut_patch(read_image(folder / name), *np.add(box[:2], box[2:]) / 2, um_per_px)
         for name, _, box, _ in typed
     ]
     return Cells(patches, np.array([label for _, label, _, _ in typed]), np.arange(len(typed)).astype(str))
@@ -115,12 +123,34 @@ def recall_and_precision(fields: Sequence[TrueField], cells: Iterable[dict]) -> 
     return matched / sum(len(field.boxes) for field in fields), matched / max(found, 1)
 
 
-def bccd_answers(data: Path, cells: Sequence[dict]) -> list[tuple[str, str, str, bool]]:
+def typed_answers(
+    typed: Sequence[tuple[str, str, Box, bool]], cells: Sequence[dict]
+) -> list[tuple[str, str, str, bool]]:
     """Truth, label, best label and tuning half of each typed cell. One that `count` left out is `missed`."""
     answers = []
-    for name, truth, box, tuning in bccd_types(data):
+    for name, truth, box, tuning in typed:
         inside = [c for c in cells if Path(c["field"]).name == name and holds(box, c["x_px"], c["y_px"])]
         middle = np.add(box[:2], box[2:]) / 2
         cell = min(inside, key=lambda c: np.hypot(c["x_px"] - middle[0], c["y_px"] - middle[1]), default={})
         answers.append((truth, cell.get("label", "missed"), cell.get("best_label", "missed"), tuning))
     return answers
+
+
+def bcisc_rows(data: Path) -> list[tuple[str, str, Box, bool]]:
+    """File name, label (empty where the field holds several cells), box and tuning half of each cell."""
+    return _typed_boxes(data / "fields/bcisc/cells.csv", "path")
+
+
+def bcisc_fields(data: Path) -> list[TrueField]:
+    boxes = defaultdict(list)
+    for name, _, box, tuning in bcisc_rows(data):
+        boxes[name, tuning].append(box)
+    return [
+        TrueField(data / "fields/bcisc/images" / name, own, tuning) for (name, tuning), own in boxes.items()
+    ]
+
+
+def bcisc_cells(data: Path, tuning: bool) -> Cells:
+    """One half's typed cells, cut around their true boxes."""
+    typed = [row for row in bcisc_rows(data) if row[3] == tuning and row[1]]
+    return _cut_out(data / "fields/bcisc/images", typed, BCISC_UM_PER_PX)

@@ -1,62 +1,43 @@
 """From an image to typed cells."""
 
-import math
-from collections.abc import Sequence
-from itertools import takewhile
-
 from leukoscope.classes import NOT_COUNTED, UNIDENTIFIED
+from leukoscope.grouping import Find, one_find_a_cell
 from leukoscope.model.classifier import Model
 from leukoscope.model.decision import Call
 from leukoscope.results.cell import Cell
 from leukoscope.vision.image import Image
 from leukoscope.vision.legibility import COARSEST_UM_PER_PX
-from leukoscope.vision.locate import Location, locate_cells
+from leukoscope.vision.locate import Location, locate_cells, location_of
 from leukoscope.vision.patch import cut_patch
 from leukoscope.vision.scale import framed_um_per_px, single_cell_um_per_px
-
-_NARROWEST_UM = {"monocyte": 11.0, "blast": 10.0}
 
 
 def find_cells(image: Image, um_per_px: float, model: Model, field: str | int) -> list[Cell]:
     """Locate and type the nucleated cells of a field. Platelets and artefacts are left out."""
 
-    def typed(location: Location) -> Cell:
+    def examine(location: Location) -> Find:
         patch = cut_patch(image, location.x_px, location.y_px, um_per_px)
-        call = type_patch(patch, um_per_px, model, from_smear=True)
-        return Cell(field=field, patch=patch, **location._asdict(), **call._asdict())
+        return Find(location, type_patch(patch, um_per_px, model, from_smear=True), patch)
 
-    cells: list[Cell] = []
-    for cell in map(typed, locate_cells(image, um_per_px)):
-        if other := _other_half(cell, cells, um_per_px):
-            cells.remove(other)
-            cell = typed(_spanning(cell, other))
-        if cell.label not in NOT_COUNTED:
-            cells.append(cell)
-    return cells
-
-
-def _other_half(cell: Cell, above: Sequence[Cell], um_per_px: float) -> Cell | None:
-    """A pinched nucleus has the outline of two touching lymphocytes. But two large cells cannot lie so close."""
-    reach_px = _NARROWEST_UM.get(cell.best_label, 0) / um_per_px
-    near = (
-        other
-        for other in takewhile(lambda other: cell.y_px - other.y_px < 2 * reach_px, reversed(above))
-        if other.best_label == cell.best_label and _apart_px(cell, other) < reach_px
+    locations = locate_cells(image, um_per_px)
+    finds = one_find_a_cell(
+        [examine(location) for location in locations],
+        lambda chromatin_um: examine(location_of(chromatin_um, locations[0].grid_um, image, um_per_px)),
     )
-    return next(near, None)
-
-
-def _apart_px(first: Cell, second: Cell) -> float:
-    return math.hypot(first.x_px - second.x_px, first.y_px - second.y_px)
-
-
-def _spanning(first: Cell, second: Cell) -> Location:
-    return Location(
-        (first.x_px + second.x_px) / 2,
-        (first.y_px + second.y_px) / 2,
-        (_apart_px(first, second) + first.radius_px + second.radius_px) / 2,
-        first.cut or second.cut,
-    )
+    return [
+        Cell(
+            field,
+            at.x_px,
+            at.y_px,
+            **call._asdict(),
+            radius_px=at.radius_px,
+            cut=at.cut,
+            clumped=clumped,
+            patch=patch,
+        )
+        for at, call, patch, clumped in finds
+        if call.label not in NOT_COUNTED
+    ]
 
 
 def single_cell_patch(image: Image, um_per_px: float | None) -> tuple[Image, float | None]:

@@ -7,7 +7,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from benchmarks.public_data import bccd_answers, bccd_fields, recall_and_precision
+from benchmarks.public_data import bccd_fields, bccd_types, recall_and_precision, typed_answers
 
 from leukoscope.analysis import find_cells
 from leukoscope.cli.main import COMMANDS, main
@@ -130,7 +130,9 @@ def test_the_shipped_model_on_pbc(data, capfd):
 def test_count_on_another_microscope(data, capfd):
     cells = json.loads(run(capfd, "count", data / "fields/bccd/images", "--json")[1])["cells"]
     assert min(recall_and_precision(bccd_fields(data), cells)) >= 0.97
-    answers = [best == truth for truth, _, best, _ in bccd_answers(data, cells) if truth != "eosinophil"]
+    answers = [
+        best == truth for truth, _, best, _ in typed_answers(bccd_types(data), cells) if truth != "eosinophil"
+    ]
     assert len(answers) == 257
     assert np.mean(answers) >= 0.92
 

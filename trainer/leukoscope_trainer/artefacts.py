@@ -49,6 +49,47 @@ def artefacts(
     return [(ARTEFACT, patch) for patch in backgrounds + drawn]
 
 
+def platelet_clumps(
+    platelets: Sequence[Image], backgrounds: Sequence[Image], rng: np.random.Generator
+) -> list[tuple[str, Image]]:
+    """As many clumps as there are real platelets to make them of. A clump has the size and lobes of a neutrophil."""
+    densities = [_platelet_density(patch) for patch in platelets]
+    clumps = []
+    for _ in platelets:
+        density, places = np.zeros((*_SIZE, 3), np.float32), [np.zeros(2)]
+        for _ in range(int(np.exp(rng.uniform(1, 3.3)))):
+            turn = rng.uniform(0, 2 * np.pi)
+            places.append(
+                places[rng.integers(len(places))]
+                + rng.uniform(11, 19) * np.array([np.cos(turn), np.sin(turn)])
+            )
+        depth = rng.uniform(0.5, 1.1)
+        for place in places - np.mean(places, axis=0):
+            pose = cv2.getRotationMatrix2D((_CENTRE, _CENTRE), rng.uniform(0, 360), rng.uniform(0.35, 0.72))
+            pose[:, 2] += place
+            one = cv2.warpAffine(densities[rng.integers(len(densities))], pose, _SIZE)
+            density = np.maximum(density, one * depth * rng.uniform(0.6, 1.2))
+        cleared = np.clip(40 * cv2.blur(density[..., 1], (9, 9)), 0, 1)
+        background = _cleared(backgrounds[rng.integers(len(backgrounds))], cleared)
+        clumps.append(("platelet", _behind(density, background, rng)))
+    return clumps
+
+
+def _platelet_density(patch: Image) -> Floats:
+    """What the violet thing in the patch's middle absorbs, without the red cells around it."""
+    density = np.maximum(-np.log(np.maximum(patch, 1) / np.float32(WHITE)), 0)
+    violet = cv2.blur(density[..., 1] - density[..., 0], (5, 5)) * (_distance_px() < 22)
+    return np.asarray(
+        density * np.clip(6 * violet / max(violet.max(), 0.1) - 1.5, 0, 1)[..., None], np.float32
+    )
+
+
+def _cleared(background: Image, share: Floats) -> Floats:
+    """The background with bare glass where `share` is 1."""
+    cleared: Floats = background + share[..., None] * (WHITE - background.astype(np.float32))
+    return cleared
+
+
 def bare_smears(
     cells: Sequence[Image], empty: Sequence[Image], count: int, rng: np.random.Generator
 ) -> list[Image]:
@@ -120,8 +161,7 @@ def _parasite(background: Image, rng: np.random.Generator) -> Image:
         for x_px, y_px in rng.choice(inside, dots).tolist():
             cv2.circle(cover, (x_px, y_px), round(radius_px * rng.uniform(0.7, 1.2)), 1, -1)
         density += cover[..., None] * np.array(tint) * rng.uniform(0.5, 1.2)
-    cleared = np.clip((host_px + 3 - _distance_px()) / 3, 0, 1)[..., None]
-    return _behind(density, background + cleared * (WHITE - background.astype(np.float32)), rng)
+    return _behind(density, _cleared(background, np.clip((host_px + 3 - _distance_px()) / 3, 0, 1)), rng)
 
 
 def _stain_lump(background: Image, rng: np.random.Generator) -> Image:
@@ -149,6 +189,7 @@ def drawn_artefacts(count: int, backgrounds: Sequence[Image], rng: np.random.Gen
         _fibre,
         _bubble,
         _shadow,
+        _shadow,
     ]
     strangers = [_blank, _noise, _scene, _scene]
     patches = []
@@ -161,6 +202,8 @@ def drawn_artefacts(count: int, backgrounds: Sequence[Image], rng: np.random.Gen
         cover = cv2.GaussianBlur(mark(rng).astype(np.float32), (0, 0), rng.uniform(0.5, 2.5))
         # Only precipitate is violet: a solid violet blob would teach the model to discard blurred lymphocytes.
         tint = np.array([0.35, 1.0, 0.65] if mark is _precipitate else [1.0, 0.9, 0.85])
+        if mark is _shadow:
+            tint[0] = rng.uniform(0.5, 1)  # a phone's camera makes it blue
         density = rng.uniform(0.6, 2.8) * tint * np.exp(rng.normal(0, 0.12, 3))
         patches.append((background * np.exp(-cover[..., None] * density)).astype(np.uint8))
     return patches

@@ -17,6 +17,10 @@ _LOBE_GAP_UM = 4.0
 _SMALLEST_NUCLEUS_UM2 = 11.0
 _SMALL_NUCLEUS_UM2 = 20.0
 _CYTOPLASM_UM = 3.0
+_NEIGHBOURHOOD_UM = 12.0
+_BLACK = 2.0
+_LEAST_MAGENTA = 0.4
+_LEAST_SLATE = 0.13
 # The basic dye absorbs green and red and passes blue; haemoglobin and grey dirt absorb blue as well.
 _VIOLET = np.array([[-1.0, 1.0, 1.0]], np.float32)
 _USUAL_RED_CELL = np.array([0.25, 0.35, 0.15], np.float32)
@@ -29,15 +33,29 @@ class Location(NamedTuple):
     y_px: float
     radius_px: float
     cut: bool
+    chromatin_um: Floats
+    """The x and y of each pixel of its nucleus, on a grid of `grid_um`."""
+    grid_um: float
+
+    @property
+    def area_um2(self) -> float:
+        """The area of its nucleus."""
+        return len(self.chromatin_um) * self.grid_um**2
 
 
 class _Stain(NamedTuple):
-    """A field's optical densities, and what its red cells show."""
+    """A field's optical densities, and a typical red cell's."""
 
     density: Floats
-    violet: Floats
-    red_cell_violet: float
-    red_cell_blue_share: float
+    red_cell: Floats
+
+
+class _Dye(NamedTuple):
+    """One sign of the basic dye: how much each pixel shows, how much a red cell does, and the least that counts."""
+
+    shown: Floats
+    by_red_cell: float
+    least: float
 
 
 def locate_cells(field: Image, um_per_px: float) -> list[Location]:
@@ -45,34 +63,69 @@ def locate_cells(field: Image, um_per_px: float) -> list[Location]:
     height, width = field.shape[:2]
     zoom = min(1.0, um_per_px / _WORKING_UM_PER_PX)
     small = resize(field, max(1, round(width * zoom)), max(1, round(height * zoom)))
-    stain = _measure_stain(small, um_per_px / zoom)
-    locations = []
-    for points in _nuclei(stain, um_per_px / zoom):
-        if _like_a_nucleus(points, stain, um_per_px / zoom):
-            # A platelet beside the cell may be among the points, and must not pull it off centre.
-            x, y = (float(along.mean(dtype=np.float64)) for along in points.T)
-            radius = quantile(np.hypot(*(points - (x, y)).T), 0.95)
-            x_px, y_px = (x + 0.5) * width / small.shape[1], (y + 0.5) * height / small.shape[0]
-            radius_px = radius / zoom + _CYTOPLASM_UM / um_per_px
-            cut = min(x_px, y_px, width - x_px, height - y_px) < radius_px
-            locations.append(Location(x_px, y_px, radius_px, cut))
+    grid_um = um_per_px / zoom
+    stain = _measure_stain(small, grid_um)
+    violet = _violet(stain)
+    nuclei = [
+        points for points in _nuclei(violet, grid_um) if _like_a_nucleus(points, stain, violet, grid_um)
+    ]
+    for dye in (_magenta(stain), _slate(stain)):
+        for points in nuclei:  # what is found already, with its cytoplasm
+            centre, radius = cv2.minEnclosingCircle(points)
+            cv2.circle(
+                dye.shown,
+                np.rint(centre).astype(int).tolist(),
+                round(radius + _CYTOPLASM_UM / grid_um),
+                (0,),
+                -1,
+            )
+        nuclei += [
+            points for points in _nuclei(dye, grid_um) if _like_a_faint_nucleus(points, stain, dye, grid_um)
+        ]
+    step_um = um_per_px * np.array([width / small.shape[1], height / small.shape[0]])
+    locations = [location_of((points + 0.5) * step_um, grid_um, field, um_per_px) for points in nuclei]
     return sorted(locations, key=lambda location: (location.y_px, location.x_px))
+
+
+def location_of(chromatin_um: Floats, grid_um: float, field: Image, um_per_px: float) -> Location:
+    """The cell whose nucleus this is."""
+    # A platelet beside the cell may be among the points, and must not pull it off centre.
+    centre_um = chromatin_um.mean(axis=0)
+    radius_px = (quantile(np.hypot(*(chromatin_um - centre_um).T), 0.95) + _CYTOPLASM_UM) / um_per_px
+    x_px, y_px = (centre_um / um_per_px).tolist()
+    cut = min(x_px, y_px, field.shape[1] - x_px, field.shape[0] - y_px) < radius_px
+    return Location(x_px, y_px, radius_px, cut, chromatin_um, grid_um)
 
 
 def _measure_stain(small: Image, um_per_px: float) -> _Stain:
     density = log_level(glass(small, _GLASS_REACH_UM / um_per_px)) - log_level(small)
     lit = lit_area(cv2.max(cv2.extractChannel(small, 0), cv2.extractChannel(small, 2)), round(4 / um_per_px))
-    violet = cv2.transform(density, _VIOLET)
-    violet[lit == 0] = 0
-    red_cell = _red_cell_density(density[::3, ::3][lit[::3, ::3] > 0])
-    return _Stain(
-        density, violet, float(np.clip(_VIOLET[0] @ red_cell, 0.1, 1.3)), float(red_cell[0] / red_cell[1])
-    )
+    density[lit == 0] = 0
+    return _Stain(density, _red_cell_density(density[::3, ::3][lit[::3, ::3] > 0]))
+
+
+def _violet(stain: _Stain) -> _Dye:
+    by_red_cell = float(np.clip(_VIOLET[0] @ stain.red_cell, 0.1, 1.3))
+    return _Dye(cv2.transform(stain.density, _VIOLET), by_red_cell, 1.3 * by_red_cell + 0.3)
+
+
+def _magenta(stain: _Stain) -> _Dye:
+    """Among blue-grey red cells, a magenta nucleus is no more violet than they are. But it passes more blue."""
+    blue, green, _ = stain.red_cell
+    beyond_haemoglobin = np.array([[-green / np.clip(blue, green / 4, green), 1, 0]], np.float32)
+    return _Dye(cv2.transform(stain.density, beyond_haemoglobin), 0.0, _LEAST_MAGENTA)
+
+
+def _slate(stain: _Stain) -> _Dye:
+    """A pale or grey-blue nucleus may be less violet than a red cell. But it absorbs red, which haemoglobin passes."""
+    _, green, red = stain.red_cell
+    beyond_haemoglobin = np.array([[0, -np.clip(red / green, 0, 1), 1]], np.float32)
+    return _Dye(cv2.transform(stain.density, beyond_haemoglobin), 0.0, _LEAST_SLATE)
 
 
 def _red_cell_density(pixels: Floats) -> Floats:
     """The B, G and R density of a typical red cell."""
-    cells = pixels[pixels[:, 1] > 0.1]
+    cells = pixels[(pixels[:, 1] > 0.1) & (pixels[:, 0] < _BLACK)]
     if len(cells) <= 0.02 * len(pixels):
         return _USUAL_RED_CELL
     # Leave out pale centres and soft edges, then nuclei, which can be a fair share of a small field.
@@ -86,9 +139,9 @@ def _red_cell_density(pixels: Floats) -> Floats:
     return typical
 
 
-def _nuclei(stain: _Stain, um_per_px: float) -> Iterator[Floats]:
-    """The pixels, as x and y, of each thing that is more violet than a red cell and large enough."""
-    stained = as_mask(stain.violet > 1.3 * stain.red_cell_violet + 0.3)
+def _nuclei(dye: _Dye, um_per_px: float) -> Iterator[Floats]:
+    """The pixels, as x and y, of each thing that shows more dye than a red cell and is large enough."""
+    stained = as_mask(dye.shown > dye.least)
     stained = cv2.morphologyEx(stained, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8))
     gap_px = round(_LOBE_GAP_UM / um_per_px) | 1
     joined = cv2.dilate(stained, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (gap_px, gap_px)))
@@ -102,21 +155,47 @@ def _nuclei(stain: _Stain, um_per_px: float) -> Iterator[Floats]:
         if inside.sum() < smallest_px:
             continue
         # Cytoplasm can be violet too, and would join neighbours: cut halfway up to the chromatin.
-        chromatin = quantile(stain.violet[box][inside], 0.7)
-        nuclear = (cluster > 0) & (stain.violet[box] > (chromatin + stain.red_cell_violet) / 2)
+        chromatin = quantile(dye.shown[box][inside], 0.7)
+        nuclear = (cluster > 0) & (dye.shown[box] > (chromatin + dye.by_red_cell) / 2)
         for points in separate_nuclei(nuclear, um_per_px):
             if len(points) >= smallest_px:
                 yield points + np.array([left, top], np.float32)
 
 
-def _like_a_nucleus(points: Floats, stain: _Stain, um_per_px: float) -> bool:
+def _like_a_nucleus(points: Floats, stain: _Stain, violet: _Dye, um_per_px: float) -> bool:
     """Heaped red cells, dirt and shadows are dark too, but pass no more blue than a red cell does."""
     columns, rows = points.astype(int).T
     blue, green, _ = stain.density[rows, columns].mean(axis=0)
-    small = len(points) * um_per_px**2 < _SMALL_NUCLEUS_UM2
-    scattered = len(points) < 0.3 * np.pi * cv2.minEnclosingCircle(points)[1] ** 2
-    if stain.violet[rows, columns].mean() > 2.5 * stain.red_cell_violet + 0.2:
+    red_cell_blue_share = stain.red_cell[0] / stain.red_cell[1]
+    small, scattered = len(points) * um_per_px**2 < _SMALL_NUCLEUS_UM2, _scattered(points)
+    if violet.shown[rows, columns].mean() > 2.5 * violet.by_red_cell + 0.2:
         # Dense chromatin passes little of any colour. Small, scattered bits of it are platelets.
-        return bool(blue < max(0.5, stain.red_cell_blue_share) * green) and not (small and scattered)
+        return bool(blue < max(0.5, red_cell_blue_share) * green) and not (small and scattered)
     # A small or lobed nucleus would be dense.
-    return bool(blue < 0.88 * stain.red_cell_blue_share * green) and not (small or scattered)
+    return bool(blue < 0.88 * red_cell_blue_share * green) and not (small or scattered)
+
+
+def _like_a_faint_nucleus(points: Floats, stain: _Stain, dye: _Dye, um_per_px: float) -> bool:
+    """These dyes are weaker evidence, so more is asked: a whole, compact thing that stands out from its neighbours."""
+    columns, rows = points.astype(int).T
+    (left, top), (right, bottom) = points.min(axis=0).astype(int), points.max(axis=0).astype(int) + 1
+    whole = left > 0 and top > 0 and bottom < dye.shown.shape[0] and right < dye.shown.shape[1]
+    if not whole or len(points) * um_per_px**2 < _SMALL_NUCLEUS_UM2 or _scattered(points):
+        return False
+    blue, green, red = stain.density[rows, columns].mean(axis=0)
+    # Grey dirt absorbs as much blue as red, and a heap of red cells has their colour.
+    bluish = blue < 0.88 * min(green, max(red, green / 3)) and red < 1.5 * green
+    unlike_red_cells = (
+        np.abs(np.array([blue, red]) / green - stain.red_cell[::2] / stain.red_cell[1]).sum() > 0.2
+    )
+    # The red cells' colour can drift across a field.
+    reach = round(_NEIGHBOURHOOD_UM / um_per_px)
+    near = np.s_[max(top - reach, 0) : bottom + reach, max(left - reach, 0) : right + reach]
+    others = stain.density[near][..., 1] > 0.5 * stain.red_cell[1]
+    others[rows - near[0].start, columns - near[1].start] = False
+    usual = max(0, quantile(dye.shown[near][others], 0.7)) if others.any() else 0
+    return bool(bluish and unlike_red_cells and dye.shown[rows, columns].mean() - usual > dye.least)
+
+
+def _scattered(points: Floats) -> bool:
+    return len(points) < 0.3 * np.pi * cv2.minEnclosingCircle(points)[1] ** 2

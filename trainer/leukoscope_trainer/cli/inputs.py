@@ -120,7 +120,7 @@ def read_training_cells(args: argparse.Namespace) -> tuple["Cells", int]:
     import numpy as np
 
     from leukoscope.simulator.patches import drawn_patches
-    from leukoscope_trainer.artefacts import artefacts, bare_smears, empty_patches
+    from leukoscope_trainer.artefacts import artefacts, bare_smears, empty_patches, platelet_clumps
     from leukoscope_trainer.cells import require_enough
 
     cells, status = read_cells(declared_samples(args), args)
@@ -129,7 +129,8 @@ def read_training_cells(args: argparse.Namespace) -> tuple["Cells", int]:
     if args.empty_fields:
         empty = empty_patches(args.empty_fields, rng)
         cells = replace(cells, surroundings=bare_smears(cells.patches, empty, len(empty), rng))
-        cells = cells.with_made(artefacts(cells.patches, empty, rng))
+        clumps = platelet_clumps(cells.where(cells.labels == "platelet").patches, cells.surroundings, rng)
+        cells = cells.with_made(artefacts(cells.patches, empty, rng) + clumps)
     if args.drawn_cells:
         known = set(cells.labels)
         if drawn := [pair for pair in drawn_patches(args.drawn_cells, args.seed) if pair[0] in known]:
