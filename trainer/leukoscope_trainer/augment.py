@@ -6,6 +6,7 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
+from leukoscope.simulator.optics import MOUNTS, defocus
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.patch import CROP_PX, PATCH_PX, PATCH_UM_PER_PX, WHITE
 from leukoscope.vision.stain import Restaining
@@ -43,7 +44,10 @@ def augment(
         crop = _stain(_any(restainings, rng).crop(crop), rng, 0.45 * strength)
     else:
         crop = _stain(crop, rng, strength)
-    crop = _objective(crop, rng) if rng.random() < 0.4 * strength else _optics(crop, rng, strength)
+    if rng.random() < 0.15 * strength:
+        crop = defocus(crop, rng.uniform(-1.4, 1.4), PATCH_UM_PER_PX, mount=_any(MOUNTS, rng))
+    else:
+        crop = _objective(crop, rng) if rng.random() < 0.33 * strength else _optics(crop, rng, strength)
     if rng.random() < 0.3 * strength:
         crop = _cast(crop, rng)
     crop = _camera(crop, rng, strength)

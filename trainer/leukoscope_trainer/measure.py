@@ -13,6 +13,7 @@ import leukoscope
 from leukoscope.cli.progress import progress
 from leukoscope.model.features import EMBEDDING, measurer
 from leukoscope.model.recipe import Block
+from leukoscope.simulator import optics
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.patch import centre_crop
 from leukoscope_trainer import augment
@@ -113,6 +114,7 @@ def code_version(*more: Path) -> str:
     sources = [
         *sorted(Path(leukoscope.__file__).parent.glob("vision/**/*.py")),
         Path(augment.__file__),
+        Path(optics.__file__),
         *more,
     ]
     return str(joblib.hash([cv2.__version__, *(source.read_bytes() for source in sources)]))

@@ -94,7 +94,7 @@ def _join_broker(service: Service, mqtt: MqttSection, parts: ExitStack) -> None:
         announce_to_home_assistant(publisher.connection, mqtt.device)
     service.connections.append(publisher.connection)
     if keys := controller.config.deploy.trusted_keys:
-        updates = Updates(broker, mqtt.device, keys, controller.models, controller.announce)
+        updates = Updates(broker, mqtt.device, keys, controller.models, controller.store, controller.announce)
         service.connections.append(updates.connection)
     for connection in service.connections:
         connection.start()

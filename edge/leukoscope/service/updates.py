@@ -7,9 +7,11 @@ from typing import Any
 
 from leukoscope.config.broker import Broker
 from leukoscope.errors import LeukoscopeError, ModelError
+from leukoscope.results.store import Store
 from leukoscope.service.commands import claimed_id
 from leukoscope.service.connection import Connection, Message
 from leukoscope.service.envelope import MAX_HEADER_BYTES, unseal
+from leukoscope.service.model_trial import cells_for_trial
 from leukoscope.service.models import InstalledModels
 from leukoscope.service.publisher import encode
 from leukoscope.service.topics import topic
@@ -29,11 +31,13 @@ class Updates:
         device: str,
         trusted_keys: Sequence[str],
         models: InstalledModels,
+        store: Store,
         changed: Callable[[], None],
     ) -> None:
         self._device = device
         self._trusted_keys = trusted_keys
         self._models = models
+        self._store = store
         self._changed = changed
         self._challenge = secrets.token_hex(16)
         # No device id holds a ".", so this client id cannot be another device's.
@@ -70,5 +74,9 @@ class Updates:
         action, data = unseal(message.payload, self._trusted_keys, self._device, self._challenge)
         self._challenge = secrets.token_hex(16)
         self._publish_challenge()
-        model = self._models.install(data) if action == "install" else self._models.roll_back()
+        model = (
+            self._models.install(data, cells_for_trial(self._store))
+            if action == "install"
+            else self._models.roll_back()
+        )
         return dict(model.identity)
