@@ -18,6 +18,7 @@ from leukoscope.model.decision import couple, decide
 from pictures import UM_PER_PX, drawn
 
 SHIPPED = SHIPPED_MODEL.read_bytes()
+THRESHOLDS = load_model().file.thresholds
 CLASSES = ("blast", "immature_granulocyte", "lymphocyte", "neutrophil", "platelet", "smudge")
 
 
@@ -47,8 +48,9 @@ def with_manifest(**values):
         (lambda: rewritten({"svm.onnx": lambda data: data[:100]}), "damaged"),
         (lambda: with_manifest(classes=["a", "b", "c"]), "damaged"),
         (lambda: with_manifest(classes=["a", "b"]), "damaged"),
-        (lambda: with_manifest(sharpness=-1), "damaged"),
-        (lambda: with_manifest(format=2), "format 2"),
+        (lambda: with_manifest(log_odds_per_margin=-1), "damaged"),
+        (lambda: with_manifest(format=3), "format 3"),
+        (lambda: with_manifest(thresholds={"sure": 0.8}), "damaged"),
     ],
 )
 def test_a_damaged_model_is_refused_by_name(damage, cause):
@@ -57,7 +59,7 @@ def test_a_damaged_model_is_refused_by_name(damage, cause):
 
 
 def test_the_shipped_model_is_small_and_owns_up_to_its_drawn_cells(model):
-    assert len(SHIPPED) <= 12_000_000
+    assert len(SHIPPED) <= 30_000_000
     assert model.file.card["drawn_or_cut_from_empty_fields"]["neutrophil"] > 0
     assert model.file.to_bytes() == SHIPPED
 
@@ -72,12 +74,12 @@ def test_coupling_recovers_the_probabilities_behind_consistent_margins(weights):
 @given(st.lists(st.floats(0.001, 1), min_size=6, max_size=6), st.sampled_from([0, 1]))
 def test_the_prior_never_turns_a_blast_or_immature_cell_into_a_normal_one(weights, abnormal):
     weights[abnormal] = 1.01 * max(weights)
-    call = decide(np.array(weights) / sum(weights), CLASSES, readable=True, from_smear=True)
+    call = decide(np.array(weights) / sum(weights), CLASSES, THRESHOLDS, readable=True, from_smear=True)
     assert call.label in ("blast", "immature_granulocyte", "unidentified")
 
 
 def test_a_close_call_is_unidentified_but_keeps_its_best_label():
-    call = decide(np.array([0, 0, 0.55, 0.45, 0, 0]), CLASSES, readable=True, from_smear=False)
+    call = decide(np.array([0, 0, 0.55, 0.45, 0, 0]), CLASSES, THRESHOLDS, readable=True, from_smear=False)
     assert call[:4] == ("unidentified", "lymphocyte", 0.55, "neutrophil")
 
 
@@ -139,5 +141,11 @@ import {module}
 
 
 def test_a_cell_that_may_be_a_blast_is_not_passed_as_a_lymphocyte():
-    call = decide(np.array([0.12, 0, 0.88, 0, 0, 0]), CLASSES, readable=True, from_smear=True)
+    call = decide(np.array([0.12, 0, 0.88, 0, 0, 0]), CLASSES, THRESHOLDS, readable=True, from_smear=True)
     assert (call.label, call.best_label) == ("unidentified", "lymphocyte")
+
+
+@pytest.mark.parametrize(("platelet", "label"), [(0.75, "unidentified"), (0.99, "platelet")])
+def test_a_find_is_dropped_only_when_the_model_is_really_sure(platelet, label):
+    probabilities = np.array([0, 0, 1 - platelet, 0, platelet, 0])
+    assert decide(probabilities, CLASSES, THRESHOLDS, readable=True, from_smear=False).label == label

@@ -8,7 +8,7 @@ from leukoscope.fields import Estimate, pooled_scales
 from leukoscope.vision.keypoints import ofast_keypoints, sift_descriptors, stretched_grey
 from leukoscope.vision.locate import locate_cells
 from leukoscope.vision.patch import PATCH_PX, WHITE, centre_crop, cut_patch
-from leukoscope.vision.scale import estimate_um_per_px, single_cell_um_per_px
+from leukoscope.vision.scale import estimate_um_per_px, framed_um_per_px, single_cell_um_per_px
 from pictures import UM_PER_PX, drawn, red_cells
 
 CHROMATIN = (150, 40, 80)
@@ -64,7 +64,7 @@ def test_any_size_of_image_gives_a_whole_patch(width, height, um_per_px, x, y):
     image = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
     assert cut_patch(image, x * width, y * height, um_per_px).shape == (PATCH_PX, PATCH_PX, 3)
     assert all(0 <= cell.x_px <= width for cell in locate_cells(image, um_per_px))
-    assert single_cell_um_per_px(image) > 0
+    assert (single_cell_um_per_px(image) or framed_um_per_px(image)) > 0
 
 
 def test_a_patch_is_white_balanced_and_blank_beyond_the_frame():

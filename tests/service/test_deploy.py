@@ -1,4 +1,5 @@
 import dataclasses
+import hashlib
 import json
 import stat
 from contextlib import ExitStack
@@ -18,6 +19,8 @@ from leukoscope.service.envelope import public_key_text, seal, unseal
 from leukoscope.service.models import InstalledModels
 from leukoscope_trainer import deployment
 from leukoscope_trainer.cli.main import main
+from pages import desk, stored_slide
+from pictures import save_classes
 
 KEY = Ed25519PrivateKey.from_private_bytes(bytes(range(32)))
 
@@ -29,7 +32,7 @@ def shipped():
 
 @pytest.fixture(scope="module")
 def new_model(shipped):
-    return dataclasses.replace(shipped.file, card={"name": "new"}).to_bytes()
+    return renamed(shipped, "new")
 
 
 @pytest.fixture
@@ -97,7 +100,7 @@ def test_a_bad_order_leaves_the_old_model_running(
     tmp_path, mosquitto, client, shipped, new_model, monkeypatch
 ):
     with monkeypatch.context() as patch:
-        patch.setattr(model_file, "FORMAT_VERSION", 2)
+        patch.setattr(model_file, "FORMAT_VERSION", 3)
         later_format = dataclasses.replace(shipped.file, graphs={}).to_bytes()
     other_classes = dataclasses.replace(shipped.file, classes=("a", "b", "c")).to_bytes()
 
@@ -117,7 +120,7 @@ def test_a_bad_order_leaves_the_old_model_running(
         assert "for the device other" in refusal(order(b"x", to="other"))
         assert "were signed" in refusal(order()[:1000])
         assert "not the one that was signed" in refusal(order()[:-1] + b"!")
-        assert "model format 2" in refusal(order(later_format))
+        assert "model format 3" in refusal(order(later_format))
         assert "damaged" in refusal(order(other_classes))
         with monkeypatch.context() as patch:
             patch.setattr(envelope, "MAX_MODEL_BYTES", 100)
@@ -177,3 +180,56 @@ def test_one_deploy_updates_every_device(
             client.wait_online(name)
             client.connection.publish(f"leukoscope/{name}/command", '{"id": "1", "command": "start"}', qos=1)
         assert {client.last("result", name)["model"]["id"] for name in names} == {new_id}
+
+
+def test_rollback_reaches_the_shipped_model_past_any_number_of_deploys(tmp_path, shipped):
+    models = InstalledModels(tmp_path, None)
+    deployed = [models.install(renamed(shipped, number)).identity for number in range(6)]
+    assert [models.roll_back().identity for _ in range(5)] == [*deployed[-2:0:-1], shipped.identity]
+
+
+def test_the_first_releases_choice_of_models_is_kept(tmp_path, shipped):
+    files = {hashlib.sha256(data := renamed(shipped, number)).hexdigest(): data for number in range(2)}
+    (tmp_path / "models").mkdir()
+    for name, data in files.items():
+        (tmp_path / f"models/{name}.lkm").write_bytes(data)
+    current, previous = files
+    (tmp_path / "models/choice.json").write_text(
+        json.dumps({"version": 1, "current": current, "previous": previous})
+    )
+    models = InstalledModels(tmp_path, None)
+    reached = [model.identity["id"] for model in (models.current(), models.roll_back(), models.roll_back())]
+    assert reached == [current[:16], previous[:16], shipped.identity["id"]]
+
+
+def renamed(model, name):
+    return dataclasses.replace(model.file, card={"name": name}).to_bytes()
+
+
+def test_a_bad_model_is_refused_on_the_devices_own_cells(
+    tmp_path, mosquitto, client, key_file, capsys, shipped
+):
+    swap = {"eosinophil": "monocyte", "monocyte": "eosinophil"}
+    swapped = dataclasses.replace(
+        shipped.file, classes=tuple(swap.get(name, name) for name in shipped.classes)
+    )
+    (tmp_path / "swapped.lkm").write_bytes(swapped.to_bytes())
+    guessing = dataclasses.replace(shipped.file, card={"held_out_accuracy": 0.1})
+    (tmp_path / "guessing.lkm").write_bytes(guessing.to_bytes())
+    (tmp_path / "as-good.lkm").write_bytes(renamed(shipped, "new"))
+    two = save_classes(tmp_path / "two", ["lymphocyte", "neutrophil"], 6)
+    assert main(["fit", str(two), "--out", str(tmp_path / "two.lkm")]) == 0
+    capsys.readouterr()
+
+    with device(rig_file(tmp_path, mosquitto, deploy=trusting(key_file))) as service:
+        store = service.controller.store
+        desk(store, stored_slide(store, ["eosinophil", "monocyte", "neutrophil"] * 6)[0]).sign()
+        for name, cause in (
+            ("swapped", "18 reviewed cells"),
+            ("two", "lacks classes"),
+            ("guessing", "only 10%"),
+        ):
+            status, outcomes = run_deploy(capsys, mosquitto, key_file, tmp_path / f"{name}.lkm", DEVICE)
+            assert (status, service.controller.status().model) == (1, shipped.identity)
+            assert cause in outcomes[DEVICE]["detail"]
+        assert run_deploy(capsys, mosquitto, key_file, tmp_path / "as-good.lkm", DEVICE)[0] == 0

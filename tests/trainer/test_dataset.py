@@ -28,8 +28,8 @@ CLEAN = "path,label,group,um_per_px\na/1.png,neutrophil,p1,0.1\nb/é 2.png,smudg
 def test_a_spreadsheet_reads_as_the_clean_file(tmp_path, text):
     (tmp_path / "labels.csv").write_bytes(text.encode())
     assert list_samples([tmp_path / "labels.csv"]) == [
-        Sample(tmp_path / "a/1.png", "neutrophil", "p1", 0.1),
-        Sample(tmp_path / "b/é 2.png", "smudge", "p2", None),
+        Sample(tmp_path / "a/1.png", "neutrophil", "p1", 0.1, str(tmp_path / "labels.csv")),
+        Sample(tmp_path / "b/é 2.png", "smudge", "p2", None, str(tmp_path / "labels.csv")),
     ]
 
 

@@ -91,7 +91,7 @@ def test_export_fails_when_onnxruntime_disagrees(monkeypatch):
         export.export_svm(svm, features)
 
 
-def test_calibration_recovers_a_known_sharpness():
+def test_calibration_recovers_a_known_slope():
     rng = np.random.default_rng(0)
     logits = rng.normal(size=(4000, 3))
     margins = logits[:, [0, 0, 1]] - logits[:, [1, 2, 2]]
@@ -112,7 +112,9 @@ def test_adapt_learns_a_new_class_and_keeps_the_old_ones(folders, tmp_path, capf
     site = tmp_path / "site"
     shutil.copytree(folders[0] / "basophil", site / "Mast cell")
     shutil.copytree(folders[0] / "neutrophil", site / "NEU")
-    status, out, _ = run(capfd, "adapt", site, "--out", tmp_path / "m.lkm", "--json")
+    status, out, _ = run(
+        capfd, "adapt", site, "--class", "Mast cell=white-cell", "--out", tmp_path / "m.lkm", "--json"
+    )
     report = json.loads(out)
     assert (status, report["new_classes"]) == (0, ["mast_cell"])
     assert report["accuracy_before"] <= 0.5 < 0.85 < report["accuracy_after"]
