@@ -122,7 +122,7 @@ def _with_crowds_marked(finds: Sequence[Find]) -> Iterator[Find]:
 
 def _distances_um(centres_um: Sequence[Floats]) -> Floats:
     places_um = np.array([complex(*centre_um) for centre_um in centres_um], np.complex64)
-    return np.abs(places_um[:, None] - places_um)
+    return np.asarray(np.abs(places_um[:, None] - places_um))
 
 
 def _centre_um(find: Find) -> Floats:

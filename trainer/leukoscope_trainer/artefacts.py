@@ -70,7 +70,7 @@ def platelet_clumps(
             one = cv2.warpAffine(densities[rng.integers(len(densities))], pose, _SIZE)
             density = np.maximum(density, one * depth * rng.uniform(0.6, 1.2))
         cleared = np.clip(40 * cv2.blur(density[..., 1], (9, 9)), 0, 1)
-        background = _cleared(backgrounds[rng.integers(len(backgrounds))], cleared)
+        background = _cleared(backgrounds[int(rng.integers(len(backgrounds)))], cleared)
         clumps.append(("platelet", _behind(density, background, rng)))
     return clumps
 
