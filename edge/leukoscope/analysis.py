@@ -8,8 +8,10 @@ from leukoscope.results.cell import Cell
 from leukoscope.vision.image import Image
 from leukoscope.vision.legibility import COARSEST_UM_PER_PX
 from leukoscope.vision.locate import Location, locate_cells, location_of
-from leukoscope.vision.patch import cut_patch
+from leukoscope.vision.patch import PATCH_PX, cut_patch
 from leukoscope.vision.scale import framed_um_per_px, single_cell_um_per_px
+
+_TIGHT_CROP_UM = 16.0
 
 
 def find_cells(image: Image, um_per_px: float, model: Model, field: str | int) -> list[Cell]:
@@ -59,6 +61,11 @@ def type_patch(patch: Image, um_per_px: float | None, model: Model, *, from_smea
     if um_per_px and um_per_px <= COARSEST_UM_PER_PX:
         return call
     # Such a lymphocyte can pass for a platelet or for dirt, and what is not counted is never reviewed.
-    no_cell = call.label in NOT_COUNTED and call.confidence >= model.file.thresholds.sure
-    stands = no_cell or (call.label == "smudge" and um_per_px)
+    stands = call.label == "smudge" and um_per_px
+    if call.label in NOT_COUNTED and call.confidence >= model.file.thresholds.sure:
+        stands = um_per_px or model.classify([_as_tight_crop(patch)])[0].best_label in NOT_COUNTED
     return call._replace(label=call.label if stands else UNIDENTIFIED, readable=False)
+
+
+def _as_tight_crop(patch: Image) -> Image:
+    return cut_patch(patch, PATCH_PX / 2, PATCH_PX / 2, _TIGHT_CROP_UM / PATCH_PX)

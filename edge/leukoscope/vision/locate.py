@@ -18,6 +18,7 @@ _SMALLEST_NUCLEUS_UM2 = 11.0
 _SMALL_NUCLEUS_UM2 = 20.0
 _CYTOPLASM_UM = 3.0
 _NEIGHBOURHOOD_UM = 12.0
+_SURELY_NUCLEAR = 0.7
 _BLACK = 2.0
 _LEAST_MAGENTA = 0.4
 _LEAST_SLATE = 0.13
@@ -156,7 +157,10 @@ def _nuclei(dye: _Dye, um_per_px: float) -> Iterator[Floats]:
             continue
         # Cytoplasm can be violet too, and would join neighbours: cut halfway up to the chromatin.
         chromatin = quantile(dye.shown[box][inside], 0.7)
-        nuclear = (cluster > 0) & (dye.shown[box] > (chromatin + dye.by_red_cell) / 2)
+        # A very dense nucleus must not raise the cut above a paler neighbour.
+        nuclear = (cluster > 0) & (
+            dye.shown[box] > min((chromatin + dye.by_red_cell) / 2, dye.least + _SURELY_NUCLEAR)
+        )
         for points in separate_nuclei(nuclear, um_per_px):
             if len(points) >= smallest_px:
                 yield points + np.array([left, top], np.float32)

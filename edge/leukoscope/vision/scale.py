@@ -10,6 +10,7 @@ from leukoscope.vision.patch import PATCH_UM, resize
 # The circle that fits inside a red cell; cells are a little oval, so it is less than their mean 7.5 µm.
 _RED_CELL_UM = 6.7
 _RED_CELL_OUTLINE_RADIUS_UM = 3.5
+_FEWEST_IN_A_WIDE_FRAME = 6
 _OUTLINE_PX = 96
 _OUTLINE_TO_CONFIRM, _OUTLINE_TO_MEASURE = 8, 20  # points of outline
 _RING = np.exp(2j * np.pi * np.arange(16) / 16)
@@ -50,7 +51,9 @@ def single_cell_um_per_px(image: Image) -> float | None:
     if len(diameters_px) < 3:
         return None
     low, middle = (_RED_CELL_UM / quantile(diameters_px, share) for share in (0.8, 0.5))
-    return middle if low > 1.4 * framed else framed
+    if low <= 1.4 * framed:
+        return framed
+    return middle if len(diameters_px) >= _FEWEST_IN_A_WIDE_FRAME else None  # a few could be granules
 
 
 def _outline_radii_px(image: Image) -> Floats:
