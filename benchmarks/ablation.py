@@ -13,12 +13,12 @@ from leukoscope.analysis import single_cell_patch
 from leukoscope.images import read_image
 from leukoscope.model.classifier import load_model
 from leukoscope.model.features import EMBEDDING
-from leukoscope_trainer.cells import Cells, held_out, load_cells
-from leukoscope_trainer.dataset import list_samples
-from leukoscope_trainer.measure import measure_cells
-from leukoscope_trainer.recipes import COLOUR_SHAPE, RECIPES
-from leukoscope_trainer.space import fit_space
-from leukoscope_trainer.svm import fit_svm
+from leukoscope_trainer.data.cells import Cells, held_out, load_cells
+from leukoscope_trainer.data.dataset import list_samples
+from leukoscope_trainer.training.measure import measure_cells
+from leukoscope_trainer.training.recipes import COLOUR_SHAPE, RECIPES
+from leukoscope_trainer.training.space import fit_space
+from leukoscope_trainer.training.svm import fit_svm
 
 
 def training_and_trials(data):

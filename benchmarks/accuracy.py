@@ -22,9 +22,9 @@ from leukoscope.classes import is_white_cell
 from leukoscope.images import read_image
 from leukoscope.model.classifier import Model, load_model
 from leukoscope.parallel import in_parallel
-from leukoscope_trainer.adapt import compare
-from leukoscope_trainer.cells import Cells, held_out, load_cells
-from leukoscope_trainer.dataset import list_samples
+from leukoscope_trainer.data.cells import Cells, held_out, load_cells
+from leukoscope_trainer.data.dataset import list_samples
+from leukoscope_trainer.training.adapt import compare
 
 DATA = data_folder()
 MODEL_OPTION = ["--model", sys.argv[1]] if sys.argv[1:] else []

@@ -17,8 +17,8 @@ from leukoscope.analysis import single_cell_patch
 from leukoscope.images import images_in, read_image
 from leukoscope.model.classifier import Model, load_model
 from leukoscope.review.teaching import Candidate, most_worth_labelling
-from leukoscope_trainer.adapt import adapt
-from leukoscope_trainer.cells import Cells
+from leukoscope_trainer.data.cells import Cells
+from leukoscope_trainer.training.adapt import adapt
 
 POOL_SHARE = 0.7
 MIX = {

@@ -18,10 +18,10 @@ from leukoscope.model.classifier import Model
 from leukoscope.vision.locate import locate_cells
 from leukoscope.vision.patch import CROP_PX, PATCH_UM_PER_PX, centre_crop, cut_patch
 from leukoscope.vision.segmented.segment import filled, segment
-from leukoscope_trainer.cells import load_cells
-from leukoscope_trainer.dataset import list_samples
-from leukoscope_trainer.fit import fit_model
-from leukoscope_trainer.recipes import RECIPES
+from leukoscope_trainer.data.cells import load_cells
+from leukoscope_trainer.data.dataset import list_samples
+from leukoscope_trainer.training.fit import fit_model
+from leukoscope_trainer.training.recipes import RECIPES
 
 _NUCLEUS_ABOVE, _CELL_ABOVE = 205, 77  # halfway between the masks' levels: 0, 155 and 255
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from public_data import data_folder
 
-from leukoscope_trainer.dataset import list_samples
+from leukoscope_trainer.data.dataset import list_samples
 
 FIVE = ("neutrophil", "lymphocyte", "monocyte", "eosinophil", "basophil")
 # Smudges come only from JHU, so its intact cells are drawn too: else the laboratory would give a smudge away.

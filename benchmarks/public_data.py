@@ -14,7 +14,7 @@ import numpy as np
 
 from leukoscope.images import images_in, read_image
 from leukoscope.vision.patch import cut_patch
-from leukoscope_trainer.cells import Cells
+from leukoscope_trainer.data.cells import Cells
 
 Box = tuple[float, float, float, float]
 

@@ -20,10 +20,10 @@ from leukoscope.simulator.rigs import LEADSCREW
 from leukoscope.simulator.smear import Smear
 from leukoscope.simulator.virtual import VirtualMicroscope
 from leukoscope.vision.locate import locate_cells
-from leukoscope_trainer.cells import load_cells
-from leukoscope_trainer.dataset import list_samples
-from leukoscope_trainer.fit import fit_model
-from leukoscope_trainer.recipes import RECIPES
+from leukoscope_trainer.data.cells import load_cells
+from leukoscope_trainer.data.dataset import list_samples
+from leukoscope_trainer.training.fit import fit_model
+from leukoscope_trainer.training.recipes import RECIPES
 
 
 class PlainBaseline:

@@ -9,12 +9,12 @@ from leukoscope.cli.main import main as leukoscope
 from leukoscope.errors import InputError
 from leukoscope.model.classifier import Model, load_model
 from leukoscope.vision.patch import WHITE, centre_crop
-from leukoscope_trainer import export, fit
-from leukoscope_trainer.cells import Cells
 from leukoscope_trainer.cli.main import main
-from leukoscope_trainer.paper_recipes import PUBLISHED
-from leukoscope_trainer.recipes import RECIPES
-from leukoscope_trainer.variants import named_recipe
+from leukoscope_trainer.data.cells import Cells
+from leukoscope_trainer.training import export, fit
+from leukoscope_trainer.training.paper_recipes import PUBLISHED
+from leukoscope_trainer.training.recipes import RECIPES
+from leukoscope_trainer.training.variants import named_recipe
 from pictures import drawn, field_of, save_classes
 
 LABELS = ("lymphocyte", "neutrophil")

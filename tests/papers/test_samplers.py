@@ -15,8 +15,8 @@ from leukoscope.vision.local.descriptors import sampled_points
 from leukoscope.vision.local.detectors import censure_keypoints, harris_ofast_keypoints, sift_keypoints
 from leukoscope.vision.local.grids import foveal_grid, multiscale_grids, uniform_grid
 from leukoscope.vision.patch import centre_crop
-from leukoscope_trainer.recipes import OFAST
-from leukoscope_trainer.variants import as_local, named_recipe
+from leukoscope_trainer.training.recipes import OFAST
+from leukoscope_trainer.training.variants import as_local, named_recipe
 from pictures import drawn
 
 SPOTS = np.array([[40, 44], [84, 50], [60, 90]])

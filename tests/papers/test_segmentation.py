@@ -11,7 +11,7 @@ from leukoscope.vision.segmented.mean_shift import feature_points, grow_regions,
 from leukoscope.vision.segmented.segment import central_body, filled, segment
 from leukoscope.vision.segmented.snake import gradient_vector_flow, snake
 from leukoscope.vision.segmented.texture import co_occurrence, haralick, local_binary_patterns
-from leukoscope_trainer.recipes import RECIPES
+from leukoscope_trainer.training.recipes import RECIPES
 
 GLASS, RED_CELL, CYTOPLASM, CHROMATIN = (240, 240, 240), (175, 165, 215), (225, 180, 200), (150, 50, 85)
 GRANULES = np.array([[x, y] for x in (44, 56, 70, 83) for y in (47, 62, 79)])

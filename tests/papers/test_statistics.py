@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leukoscope.model.recipe import Recipe
-from leukoscope_trainer import search
-from leukoscope_trainer.balance import balanced
-from leukoscope_trainer.folds import folds
-from leukoscope_trainer.scores import scores
+from leukoscope_trainer.data.folds import folds
 from leukoscope_trainer.study.significance import corrected_t_test, five_by_two_test
-from leukoscope_trainer.svm import fit_balanced_svm, fit_svm
+from leukoscope_trainer.training import search
+from leukoscope_trainer.training.balance import balanced
+from leukoscope_trainer.training.scores import scores
+from leukoscope_trainer.training.svm import fit_balanced_svm, fit_svm
 
 SMOTES = ["borderline-smote", "svm-smote"]
 RECIPE = Recipe("r", (), search="coarse")

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import needs
-from leukoscope_trainer import measure, space
-from leukoscope_trainer.cells import Cells
 from leukoscope_trainer.cli.main import main
-from leukoscope_trainer.recipes import RECIPES
+from leukoscope_trainer.data.cells import Cells
 from leukoscope_trainer.study import cluster, protocol, trial
 from leukoscope_trainer.study.protocol import plan_study, run_study
+from leukoscope_trainer.training import measure, space
+from leukoscope_trainer.training.recipes import RECIPES
 from pictures import drawn, save_classes
 
 LABELS = ("basophil", "lymphocyte", "neutrophil")

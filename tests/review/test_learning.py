@@ -9,8 +9,8 @@ from leukoscope.errors import InputError
 from leukoscope.images import read_image
 from leukoscope.review.export import reviewed_cells
 from leukoscope.review.teaching import Candidate, most_worth_labelling, unlabelled_cells
-from leukoscope_trainer.cells import load_cells
-from leukoscope_trainer.dataset import list_samples
+from leukoscope_trainer.data.cells import load_cells
+from leukoscope_trainer.data.dataset import list_samples
 from pages import desk, stored_slide
 
 

@@ -126,7 +126,7 @@ def test_pixels_too_coarse_to_type_give_unidentified(model):
     assert classify_cell(coarse, model, 0.5).label == "unidentified"
 
 
-@pytest.mark.parametrize("module", ["leukoscope.model.graph", "leukoscope_trainer.cells"])
+@pytest.mark.parametrize("module", ["leukoscope.model.graph", "leukoscope_trainer.data.cells"])
 def test_telemetry_is_off_by_the_time_onnxruntime_is_imported(module):
     spy = f"""
 import os, sys

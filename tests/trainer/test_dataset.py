@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from leukoscope.errors import InputError
-from leukoscope_trainer.cells import Cells, held_out
-from leukoscope_trainer.dataset import Sample, list_samples
+from leukoscope_trainer.data.cells import Cells, held_out
+from leukoscope_trainer.data.dataset import Sample, list_samples
 
 CLEAN = "path,label,group,um_per_px\na/1.png,neutrophil,p1,0.1\nb/é 2.png,smudge,p2,\n"
 

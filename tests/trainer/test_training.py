@@ -1,21 +1,23 @@
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 from benchmarks.shifts import STAINS
 
 from leukoscope.errors import ModelError
+from leukoscope.images import images_in, read_image
 from leukoscope.model.classifier import Model, load_model
 from leukoscope.model.decision import couple
 from leukoscope.model.recipe import Recipe
-from leukoscope_trainer import export, measure
-from leukoscope_trainer.adapt import adapt, compare
-from leukoscope_trainer.cells import Cells, load_cells
 from leukoscope_trainer.cli.main import main
-from leukoscope_trainer.dataset import list_samples
-from leukoscope_trainer.scores import scores
-from leukoscope_trainer.svm import calibrate, fit_svm
+from leukoscope_trainer.data.cells import Cells, load_cells
+from leukoscope_trainer.data.dataset import list_samples
+from leukoscope_trainer.training import export, measure
+from leukoscope_trainer.training.adapt import adapt, compare
+from leukoscope_trainer.training.scores import scores
+from leukoscope_trainer.training.svm import calibrate, fit_svm
 from pictures import drawn, save_classes
 
 LABELS = ("basophil", "lymphocyte", "neutrophil")
@@ -108,9 +110,22 @@ def test_scores_against_a_worked_example():
     assert result["mcc"] == pytest.approx(10 / np.sqrt(600))
 
 
+def with_coarse_granules(patch):
+    """A cell like none that the model knows."""
+    cv2.circle(patch, (90, 90), 48, (200, 170, 120), -1)
+    for turn in np.linspace(0, 2 * np.pi, 12, endpoint=False):
+        cv2.circle(
+            patch, (round(90 + 34 * np.cos(turn)), round(90 + 34 * np.sin(turn))), 6, (120, 20, 90), -1
+        )
+    return cv2.circle(patch, (90, 90), 16, (140, 30, 70), -1)
+
+
 def test_adapt_learns_a_new_class_and_keeps_the_old_ones(folders, tmp_path, capfd):
     site = tmp_path / "site"
-    shutil.copytree(folders[0] / "basophil", site / "Mast cell")
+    for path in images_in(
+        save_classes(site, ["lymphocyte"], 14).joinpath("lymphocyte").rename(site / "Mast cell")
+    ):
+        cv2.imwrite(str(path), with_coarse_granules(read_image(path)))
     shutil.copytree(folders[0] / "neutrophil", site / "NEU")
     status, out, _ = run(
         capfd, "adapt", site, "--class", "Mast cell=white-cell", "--out", tmp_path / "m.lkm", "--json"

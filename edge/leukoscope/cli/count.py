@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from leukoscope.cli import options
 from leukoscope.cli.dispatch import complain
-from leukoscope.cli.progress import progress
 from leukoscope.cli.quiet import quiet_decoders
 from leukoscope.cli.report_option import add_report
 from leukoscope.errors import InputError
+from leukoscope.progress import progress
 
 if TYPE_CHECKING:
     from leukoscope.fields import CountedField

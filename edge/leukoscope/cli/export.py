@@ -25,8 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from leukoscope.cli.progress import progress
     from leukoscope.config.file import load_config
+    from leukoscope.progress import progress
     from leukoscope.review.export import reviewed_cells, training_files
 
     config = load_config(args.config)

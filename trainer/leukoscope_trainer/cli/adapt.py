@@ -25,8 +25,8 @@ def run(args: argparse.Namespace) -> int:
     import numpy as np
 
     from leukoscope.model.classifier import SHIPPED_MODEL, Model, load_model
-    from leukoscope_trainer.adapt import compare
-    from leukoscope_trainer.cells import FEWEST_PER_CLASS
+    from leukoscope_trainer.data.cells import FEWEST_PER_CLASS
+    from leukoscope_trainer.training.adapt import compare
 
     model = load_model(args.model)
     inputs.prepare_output(args.out, MODEL, args.model or SHIPPED_MODEL, *args.data)

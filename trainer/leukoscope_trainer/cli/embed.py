@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
     import numpy as np
 
     from leukoscope.vision.patch import centre_crop
-    from leukoscope_trainer.cells import held_out
+    from leukoscope_trainer.data.cells import held_out
     from leukoscope_trainer.network.fine_tune import fine_tune
 
     checkpoint = args.out.with_name(f"{args.out.name}.checkpoint")

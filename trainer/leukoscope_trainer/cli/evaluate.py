@@ -9,11 +9,11 @@ from typing import Any
 from leukoscope.classes import UNIDENTIFIED
 from leukoscope.cli import options
 from leukoscope.cli.dispatch import complain
-from leukoscope.cli.progress import progress
 from leukoscope.cli.quiet import quiet_decoders
 from leukoscope.durable import write_durably
 from leukoscope.errors import InputError
 from leukoscope.outputs import PLOT
+from leukoscope.progress import progress
 from leukoscope_trainer.cli import inputs
 
 
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from leukoscope.batch import classify_files
     from leukoscope.model.classifier import load_model
-    from leukoscope_trainer.scores import scores
+    from leukoscope_trainer.training.scores import scores
 
     if args.plot:
         if args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
     }
     print(json.dumps(result) if args.json else _table(result))
     if args.plot:
-        from leukoscope_trainer.plots import confusion_figure
+        from leukoscope_trainer.training.plots import confusion_figure
 
         title = f"{result['accuracy']:.1%} of {result['cells']} cells"
         figure = confusion_figure(result["confusion"], result["classes"], title)

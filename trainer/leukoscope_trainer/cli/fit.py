@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from leukoscope.durable import write_durably
     from leukoscope.model.classifier import Model
-    from leukoscope_trainer.fit import fit_model
+    from leukoscope_trainer.training.fit import fit_model
 
     recipe = recipe_options.chosen_recipe(args.recipe, args)
     network = recipe_options.chosen_network([recipe], args)

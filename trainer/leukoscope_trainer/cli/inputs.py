@@ -14,8 +14,8 @@ from leukoscope.errors import InputError, ModelError
 from leukoscope.outputs import OutputKind, check_output
 
 if TYPE_CHECKING:
-    from leukoscope_trainer.cells import Cells
-    from leukoscope_trainer.dataset import Sample
+    from leukoscope_trainer.data.cells import Cells
+    from leukoscope_trainer.data.dataset import Sample
 
 _WHITE_CELL, _NOT_COUNTED = "white-cell", "not-counted"
 
@@ -86,7 +86,7 @@ def data_name(args: argparse.Namespace) -> str:
 
 def listed_samples(args: argparse.Namespace) -> list["Sample"]:
     """The labelled images that DATA names."""
-    from leukoscope_trainer.dataset import list_samples
+    from leukoscope_trainer.data.dataset import list_samples
 
     return list_samples(args.data, dict(args.meanings))
 
@@ -107,7 +107,7 @@ def declared_samples(args: argparse.Namespace, known: Collection[str] = ()) -> l
 @quiet_decoders()
 def read_cells(samples: list["Sample"], args: argparse.Namespace) -> tuple["Cells", int]:
     """The cells that can be read, and the exit status: 1 if any could not, each of which is reported."""
-    from leukoscope_trainer.cells import load_cells
+    from leukoscope_trainer.data.cells import load_cells
 
     cells, errors = load_cells(samples, args.um_per_px)
     for error in errors:
@@ -120,8 +120,8 @@ def read_training_cells(args: argparse.Namespace) -> tuple["Cells", int]:
     import numpy as np
 
     from leukoscope.simulator.patches import drawn_patches
-    from leukoscope_trainer.artefacts import artefacts, bare_smears, empty_patches, platelet_clumps
-    from leukoscope_trainer.cells import require_enough
+    from leukoscope_trainer.data.artefacts import artefacts, bare_smears, empty_patches, platelet_clumps
+    from leukoscope_trainer.data.cells import require_enough
 
     cells, status = read_cells(declared_samples(args), args)
     require_enough(cells.labels, data_name(args))

@@ -33,7 +33,7 @@ def add_variations(parser: argparse.ArgumentParser, usual_search: str) -> None:
 
 def chosen_recipe(name: str, args: argparse.Namespace) -> Recipe:
     """The named recipe, as the options vary it."""
-    from leukoscope_trainer.variants import named_recipe
+    from leukoscope_trainer.training.variants import named_recipe
 
     recipe = named_recipe(name, as_published=args.as_published)
     search = args.search or (args.usual_search if recipe.search == "none" else recipe.search)

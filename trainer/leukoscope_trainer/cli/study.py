@@ -13,7 +13,7 @@ from leukoscope.outputs import STUDY
 from leukoscope_trainer.cli import inputs, recipe_options
 
 if TYPE_CHECKING:
-    from leukoscope_trainer.cells import Cells
+    from leukoscope_trainer.data.cells import Cells
 
 PAPER_1 = ["sift", "ofast", "censure", "gus", "lus", "fs", "mlus", "hlus"]
 
@@ -75,7 +75,7 @@ def _listed(words: list[str], option: str) -> list[str]:
 def _read(args: argparse.Namespace) -> tuple["Cells", int]:
     import numpy as np
 
-    from leukoscope_trainer.cells import require_enough
+    from leukoscope_trainer.data.cells import require_enough
 
     cells, status = inputs.read_cells(inputs.listed_samples(args), args)
     if args.classes:

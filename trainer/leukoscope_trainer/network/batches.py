@@ -3,9 +3,9 @@
 import numpy as np
 
 from leukoscope.vision.image import Floats, Image
-from leukoscope_trainer.augment import augment
-from leukoscope_trainer.cells import MADE, Cells
-from leukoscope_trainer.stains import restainings_by_site
+from leukoscope_trainer.data.augment import augment
+from leukoscope_trainer.data.cells import MADE, Cells
+from leukoscope_trainer.data.stains import restainings_by_site
 
 
 class Batches:

@@ -11,11 +11,11 @@ import joblib
 import numpy as np
 import torch
 
-from leukoscope.cli.progress import progress
 from leukoscope.durable import write_durably
 from leukoscope.errors import InputError
+from leukoscope.progress import progress
 from leukoscope.vision.image import Floats, Image
-from leukoscope_trainer.cells import Cells
+from leukoscope_trainer.data.cells import Cells
 from leukoscope_trainer.network.batches import Batches
 from leukoscope_trainer.network.embedder import Embedder, to_onnx
 

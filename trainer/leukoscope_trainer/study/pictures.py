@@ -11,8 +11,8 @@ from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.local.descriptors import sampled_points
 from leukoscope.vision.segmented.mean_shift import grains
 from leukoscope.vision.segmented.segment import filled, segment
-from leukoscope_trainer.paper_recipes import BANDWIDTHS_PX
-from leukoscope_trainer.variants import as_local
+from leukoscope_trainer.training.paper_recipes import BANDWIDTHS_PX
+from leukoscope_trainer.training.variants import as_local
 
 _ZOOM = 2
 _GREEN, _YELLOW, _RED = (0, 210, 0), (0, 230, 255), (0, 0, 220)

@@ -11,16 +11,16 @@ import joblib
 import sklearn
 
 import leukoscope.model
-import leukoscope_trainer
-from leukoscope.cli.progress import progress
 from leukoscope.durable import write_durably
 from leukoscope.errors import InputError
 from leukoscope.model.features import EMBEDDING
 from leukoscope.model.recipe import Recipe
-from leukoscope_trainer.cells import Cells, Mask
-from leukoscope_trainer.folds import folds
-from leukoscope_trainer.measure import cache_folder, code_version, measure_cells
+from leukoscope.progress import progress
+from leukoscope_trainer import data, training
+from leukoscope_trainer.data.cells import Cells, Mask
+from leukoscope_trainer.data.folds import folds
 from leukoscope_trainer.study.trial import Trial, run_trial
+from leukoscope_trainer.training.measure import cache_folder, code_version, measure_cells
 
 _TRIALS_PER_WORKER = 2
 
@@ -98,6 +98,6 @@ def run_study(
 
 
 def _trial_code_version() -> str:
-    folders = [Path(package.__file__ or "").parent for package in (leukoscope.model, leukoscope_trainer)]
+    folders = [Path(package.__file__ or "").parent for package in (leukoscope.model, data, training)]
     sources = [source for folder in folders for source in sorted(folder.glob("*.py"))]
     return str(sklearn.__version__) + code_version(*sources, Path(__file__).with_name("trial.py"))

@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 from leukoscope.model.recipe import Recipe
 from leukoscope.vision.image import Image
 from leukoscope.vision.patch import centre_crop
-from leukoscope_trainer.cells import Cells
-from leukoscope_trainer.plots import confusion_figure
+from leukoscope_trainer.data.cells import Cells
 from leukoscope_trainer.study.charts import box_figure, steps_figure, trade_off_figure
 from leukoscope_trainer.study.pictures import galleries
 from leukoscope_trainer.study.summary import METRICS
+from leukoscope_trainer.training.plots import confusion_figure
 
 _MOST_PICTURED = 8
 

@@ -14,11 +14,11 @@ from leukoscope import __version__
 from leukoscope.model.features import measurer
 from leukoscope.model.recipe import Recipe
 from leukoscope.vision.patch import centre_crop
-from leukoscope_trainer.cells import Cells
-from leukoscope_trainer.scores import scores
+from leukoscope_trainer.data.cells import Cells
 from leukoscope_trainer.study.protocol import Plan
 from leukoscope_trainer.study.significance import corrected_t_test, five_by_two_test
 from leukoscope_trainer.study.trial import Trial
+from leukoscope_trainer.training.scores import scores
 
 SCHEMA = 1
 METRICS = {"accuracy": "accuracy", "precision": "precision", "recall": "recall", "f1": "F1", "mcc": "MCC"}

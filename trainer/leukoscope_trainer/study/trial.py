@@ -10,11 +10,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from leukoscope.model.recipe import Recipe
-from leukoscope_trainer.cells import Labels, Mask
-from leukoscope_trainer.measure import Measurements
-from leukoscope_trainer.search import searched
-from leukoscope_trainer.space import fit_space
-from leukoscope_trainer.svm import fit_balanced_svm
+from leukoscope_trainer.data.cells import Labels, Mask
+from leukoscope_trainer.training.measure import Measurements
+from leukoscope_trainer.training.search import searched
+from leukoscope_trainer.training.space import fit_space
+from leukoscope_trainer.training.svm import fit_balanced_svm
 
 
 class Trial(NamedTuple):

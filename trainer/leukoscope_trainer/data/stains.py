@@ -5,7 +5,7 @@ import numpy as np
 from leukoscope.vision.image import Floats
 from leukoscope.vision.patch import centre_crop
 from leukoscope.vision.stain import Restaining, palette
-from leukoscope_trainer.cells import MADE, Cells
+from leukoscope_trainer.data.cells import MADE, Cells
 
 _POWERS = (0.6, 0.7, 0.85, 1.0, 1.2, 1.4, 1.7)
 _MAPS_PER_SITE = 300

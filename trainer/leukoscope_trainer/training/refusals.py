@@ -12,8 +12,8 @@ from leukoscope.model.classifier import Model
 from leukoscope.model.comparison import is_worse, lost_classes
 from leukoscope.model.file import SVM
 from leukoscope.vision.image import Floats
-from leukoscope_trainer.cells import FEWEST_PER_CLASS, Labels, Mask
-from leukoscope_trainer.export import support_vectors
+from leukoscope_trainer.data.cells import FEWEST_PER_CLASS, Labels, Mask
+from leukoscope_trainer.training.export import support_vectors
 
 _LEAST_KAPPA = 0.3
 _FEWEST_TO_SUSPECT = 3

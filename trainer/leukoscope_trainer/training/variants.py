@@ -5,8 +5,8 @@ from dataclasses import replace
 from leukoscope.errors import InputError
 from leukoscope.model.features import LOCAL
 from leukoscope.model.recipe import Block, Recipe
-from leukoscope_trainer.paper_recipes import PUBLISHED
-from leukoscope_trainer.recipes import RECIPES
+from leukoscope_trainer.training.paper_recipes import PUBLISHED
+from leukoscope_trainer.training.recipes import RECIPES
 
 _COLOUR = "-colour"
 

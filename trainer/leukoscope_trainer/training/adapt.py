@@ -13,19 +13,19 @@ import numpy as np
 from sklearn.svm import SVC
 
 from leukoscope.classes import ABNORMAL
-from leukoscope.cli.progress import progress
 from leukoscope.model.classifier import Model
 from leukoscope.model.decision import couple
 from leukoscope.model.file import FORMER_SVM, SVM, ModelFile, SecondOpinion
 from leukoscope.parallel import in_parallel
+from leukoscope.progress import progress
 from leukoscope.vision.image import Floats
 from leukoscope.vision.patch import centre_crop
-from leukoscope_trainer.augment import turned
-from leukoscope_trainer.cells import FEWEST_PER_CLASS, Cells, Labels, Mask
-from leukoscope_trainer.export import export_svm, margins, support_vectors
-from leukoscope_trainer.refusals import require_gain, require_kept, require_learnt, require_unswapped
-from leukoscope_trainer.restain import restained
-from leukoscope_trainer.svm import calibrate, fit_svm
+from leukoscope_trainer.data.augment import turned
+from leukoscope_trainer.data.cells import FEWEST_PER_CLASS, Cells, Labels, Mask
+from leukoscope_trainer.training.export import export_svm, margins, support_vectors
+from leukoscope_trainer.training.refusals import require_gain, require_kept, require_learnt, require_unswapped
+from leukoscope_trainer.training.restain import restained
+from leukoscope_trainer.training.svm import calibrate, fit_svm
 
 _MOST_COPIES = 11
 _MOST_VIEWS = 1500

@@ -9,16 +9,16 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from leukoscope.cli.progress import working
 from leukoscope.errors import InputError
 from leukoscope.model.features import EMBEDDING, encoder, vocabulary_name
 from leukoscope.model.file import PROJECTION
 from leukoscope.model.graph import Graph
 from leukoscope.model.recipe import Block, Recipe
+from leukoscope.progress import working
 from leukoscope.vision.image import Floats
-from leukoscope_trainer.cells import Mask
-from leukoscope_trainer.export import export_projection, export_vocabulary
-from leukoscope_trainer.measure import Measurements
+from leukoscope_trainer.data.cells import Mask
+from leukoscope_trainer.training.export import export_projection, export_vocabulary
+from leukoscope_trainer.training.measure import Measurements
 
 _DESCRIPTORS_PER_WORD = 200
 _WIDEST_COVARIANCE = 3000

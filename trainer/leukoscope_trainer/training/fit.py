@@ -6,22 +6,22 @@ from dataclasses import replace
 import numpy as np
 
 from leukoscope import __version__
-from leukoscope.cli.progress import working
 from leukoscope.model.decision import couple
 from leukoscope.model.features import EMBEDDING
 from leukoscope.model.file import SVM, ModelFile
 from leukoscope.model.recipe import Recipe
+from leukoscope.progress import working
 from leukoscope.vision.image import Floats
 from leukoscope.vision.legibility import USUAL_LIMITS
-from leukoscope_trainer.cells import MADE, Cells, held_out
-from leukoscope_trainer.export import export_svm, margins
-from leukoscope_trainer.folds import folds
-from leukoscope_trainer.measure import measure_cells
-from leukoscope_trainer.recipes import THRESHOLDS
-from leukoscope_trainer.refusals import require_learnt
-from leukoscope_trainer.search import searched
-from leukoscope_trainer.space import fit_space
-from leukoscope_trainer.svm import calibrate, fit_balanced_svm
+from leukoscope_trainer.data.cells import MADE, Cells, held_out
+from leukoscope_trainer.data.folds import folds
+from leukoscope_trainer.training.export import export_svm, margins
+from leukoscope_trainer.training.measure import measure_cells
+from leukoscope_trainer.training.recipes import THRESHOLDS
+from leukoscope_trainer.training.refusals import require_learnt
+from leukoscope_trainer.training.search import searched
+from leukoscope_trainer.training.space import fit_space
+from leukoscope_trainer.training.svm import calibrate, fit_balanced_svm
 
 # An SVM's training time grows faster than its rows; past this many, more real cells replace augmented ones.
 _MOST_VIEWS = 100_000

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
-from leukoscope_trainer.cells import Labels, Mask
+from leukoscope_trainer.data.cells import Labels, Mask
 
 
 def folds(labels: Labels, groups: Labels, count: int, seed: int) -> list[Mask]:

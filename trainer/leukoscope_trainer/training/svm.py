@@ -7,7 +7,7 @@ from sklearn.svm import SVC
 from leukoscope.model.decision import couple
 from leukoscope.model.recipe import Recipe
 from leukoscope.vision.image import Floats
-from leukoscope_trainer.balance import balanced
+from leukoscope_trainer.training.balance import balanced
 
 
 def fit_svm(features: Floats, targets: Floats, recipe: Recipe, weights: Floats | None = None) -> SVC:

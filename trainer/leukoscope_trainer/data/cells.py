@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 
 from leukoscope.analysis import single_cell_patch
 from leukoscope.classes import NOT_COUNTED
-from leukoscope.cli.progress import progress
 from leukoscope.errors import InputError
 from leukoscope.images import read_colour_image
 from leukoscope.parallel import each
+from leukoscope.progress import progress
 from leukoscope.vision.image import Image
 from leukoscope.vision.legibility import COARSEST_UM_PER_PX, Legibility, widened
 from leukoscope.vision.patch import centre_crop
 from leukoscope.vision.stain import palette
-from leukoscope_trainer.dataset import Sample
+from leukoscope_trainer.data.dataset import Sample
 
 Labels = NDArray[np.str_]
 Mask = NDArray[np.bool_]

@@ -10,14 +10,14 @@ import joblib
 import numpy as np
 
 import leukoscope
-from leukoscope.cli.progress import progress
 from leukoscope.model.features import EMBEDDING, measurer
 from leukoscope.model.recipe import Block
+from leukoscope.progress import progress
 from leukoscope.simulator import optics
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.patch import centre_crop
-from leukoscope_trainer import augment
-from leukoscope_trainer.cells import Cells
+from leukoscope_trainer.data import augment
+from leukoscope_trainer.data.cells import Cells
 
 _CHUNK = 200
 _SURROUNDINGS_PER_CHUNK = 24

@@ -10,11 +10,11 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from leukoscope.model.recipe import Recipe
 from leukoscope.vision.image import Floats
-from leukoscope_trainer.balance import balanced
-from leukoscope_trainer.cells import Labels
-from leukoscope_trainer.folds import folds
-from leukoscope_trainer.scores import scores
-from leukoscope_trainer.svm import fit_svm
+from leukoscope_trainer.data.cells import Labels
+from leukoscope_trainer.data.folds import folds
+from leukoscope_trainer.training.balance import balanced
+from leukoscope_trainer.training.scores import scores
+from leukoscope_trainer.training.svm import fit_svm
 
 _INNER_FOLDS = 3
 _MOST_ROWS = 3000  # a kernel matrix grows with the square of this

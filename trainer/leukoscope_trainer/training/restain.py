@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from leukoscope.model.classifier import Model
-from leukoscope_trainer.cells import Cells
-from leukoscope_trainer.stains import fit_restaining
+from leukoscope_trainer.data.cells import Cells
+from leukoscope_trainer.data.stains import fit_restaining
 
 _RIDGE = 1e-5
 _MOST_CELLS = 120

@@ -5,7 +5,7 @@ from dataclasses import replace
 from leukoscope.model.features import EMBEDDING
 from leukoscope.model.recipe import Block, Recipe
 from leukoscope.model.thresholds import Thresholds
-from leukoscope_trainer.paper_recipes import paper_recipes
+from leukoscope_trainer.training.paper_recipes import paper_recipes
 
 OFAST = Block(
     "ofast", {"points": 128, "threshold": 10, "levels": 1, "window_px": 12, "blur_px": 0.6}, words=300

@@ -1,0 +1,1 @@
+"""Labelled cells: listing, reading, splitting and augmenting them."""
