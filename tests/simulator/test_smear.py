@@ -66,6 +66,16 @@ def test_images_are_dealt_without_repeats_and_a_damaged_one_is_named(tmp_path, c
     assert "broken.png" in caplog.text
 
 
+def test_real_cells_keep_the_mix_of_their_folders(tmp_path):
+    patches = dict(drawn_patches(1, seed=1))
+    for label, count in {"blast": 10, "neutrophil": 2, "smudge": 3}.items():
+        (tmp_path / label).mkdir()
+        for number in range(count):
+            write_image(tmp_path / label / f"{number}.png", patches["lymphocyte"])
+    seen = Counter(cell.label for cell in Smear(0, 30, cells=RealCells([tmp_path])).cells_within(*MONOLAYER))
+    assert seen == pytest.approx({"blast": 600, "neutrophil": 120, "smudge": 180}, rel=0.2)
+
+
 def test_a_class_that_no_folder_has_is_named(tmp_path):
     with pytest.raises(InputError, match="blast"):
         Smear(mix={"neutrophil": 95, "blast": 5}, cells=RealCells([cell_folder(tmp_path)]))

@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         action="append",
         metavar="DIR",
-        help="compose the smear from real cells, a folder for each class (default: drawn cells)",
+        help="compose the smear from real cells, a folder for each class, in their own mix (default: drawn cells)",
     )
     parser.add_argument(
         "--serve",

@@ -12,6 +12,8 @@ from leukoscope.simulator.brush import UM_PER_PX, Brush, Colour, cover, rim
 from leukoscope.simulator.sprite import Sprite
 from leukoscope.vision.image import Floats, Image
 
+NORMAL_BLOOD = {"neutrophil": 58.0, "lymphocyte": 30.0, "monocyte": 7.0, "eosinophil": 4.0, "basophil": 1.0}
+
 _DARK_CHROMATIN = (156, 36, 74)
 _PURPLE_GRANULES = (168, 80, 125)
 
@@ -157,6 +159,7 @@ class DrawnCells:
     """A source of cells that needs no images."""
 
     labels = frozenset(_PAINTERS)
+    mix = NORMAL_BLOOD
     spacing_um = 16.0
 
     def pick(self, label: str, rng: np.random.Generator) -> int:

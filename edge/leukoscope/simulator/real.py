@@ -24,8 +24,9 @@ _SECOND_NUCLEUS_UM2 = 10
 class RealCells:
     """Each image is taken to be 36 µm wide, and is laid down with the red cells around its cell.
 
-    Images are dealt like cards, so none returns before its class is used up. One that shows a second
-    nucleated cell is passed over, since the truth would not know of that cell.
+    The classes keep the shares that they have in the folders. Images are dealt like cards, so none returns
+    before its class is used up. One that shows a second nucleated cell is passed over, since the truth would
+    not know of that cell.
     """
 
     spacing_um = PATCH_UM
@@ -41,6 +42,7 @@ class RealCells:
             for path in paths:
                 self._paths.setdefault(class_name(path.relative_to(folder).parts[0]), []).append(path)
         self.labels = frozenset(self._paths)
+        self.mix = {label: float(len(self._paths[label])) for label in sorted(self.labels)}
         self._decks: dict[str, list[int]] = {label: [] for label in self.labels}
 
     def path(self, label: str, key: int) -> Path:

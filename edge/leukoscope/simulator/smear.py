@@ -13,7 +13,6 @@ from leukoscope.simulator.drawn import DrawnCells
 from leukoscope.simulator.sprite import CellSource, Sprite
 from leukoscope.vision.image import Floats
 
-NORMAL_BLOOD = {"neutrophil": 58.0, "lymphocyte": 30.0, "monocyte": 7.0, "eosinophil": 4.0, "basophil": 1.0}
 MONOLAYER = (0.4, 1.5)
 """The least and the most layers of red cells that count as monolayer: they cover 20% and 65% of a field."""
 
@@ -47,10 +46,8 @@ class Smear:
         self.seed = seed
         self.source = cells or DrawnCells()
         self._uniform = thickness
-        on_offer = self.source.labels
-        usual = {label: share for label, share in NORMAL_BLOOD.items() if label in on_offer}
-        self._mix = dict(mix or usual or dict.fromkeys(sorted(on_offer), 1.0))
-        if lacking := sorted(set(self._mix) - on_offer):
+        self._mix = dict(mix or self.source.mix)
+        if lacking := sorted(set(self._mix) - self.source.labels):
             raise InputError(f"the smear has no cells of class {', '.join(lacking)} to draw on")
         white_share = sum(share for label, share in self._mix.items() if is_white_cell(label))
         if not white_share:

@@ -1,5 +1,6 @@
 """One cell's picture, ready to be laid on a slide."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -25,6 +26,10 @@ class CellSource(Protocol):
     @property
     def labels(self) -> frozenset[str]:
         """The classes on offer."""
+
+    @property
+    def mix(self) -> Mapping[str, float]:
+        """Each class's share, in any unit, of a smear that asks for no other."""
 
     @property
     def spacing_um(self) -> float:
