@@ -1,6 +1,6 @@
 """The scan against its targets, on the virtual microscope. Every time is simulated.
 
-`python benchmarks/scan.py` takes three seeds and two minutes; the figures in the docs are from `--seeds 20`.
+`python benchmarks/scan.py` takes four seeds and a few minutes. Even seeds are dry smears, and odd ones mounted.
 The product's own CPU time counts five-fold, so a slower machine gives longer instrument times.
 """
 
@@ -9,6 +9,7 @@ import sys
 from statistics import median
 
 import cv2
+from scan_calibrated import calibrated
 from scan_memory import peak_memory_mb
 from scan_raster import raster_seconds
 
@@ -16,6 +17,7 @@ from leukoscope.config.scan import ScanSettings
 from leukoscope.model.classifier import load_model
 from leukoscope.scan.loop import finder_for, scan_slide
 from leukoscope.simulator.clock import PI_5_CPU_FACTOR, VirtualClock
+from leukoscope.simulator.optics import MOUNTS
 from leukoscope.simulator.rigs import RIGS
 from leukoscope.simulator.smear import Smear
 from leukoscope.simulator.truth import score
@@ -27,10 +29,13 @@ FINDER = finder_for(load_model())
 
 
 def scan(rig, seed, start="monolayer", per_mm2=15):
-    scope = VirtualMicroscope(RIGS[rig], Smear(seed, per_mm2), seed, VirtualClock(PI_5_CPU_FACTOR), start)
-    result = scan_slide(scope.for_scan(), FINDER, ScanSettings(target_cells=CELLS))
+    smear = Smear(seed, per_mm2, mount=MOUNTS[seed % 2])
+    scope = VirtualMicroscope(RIGS[rig], smear, seed, VirtualClock(PI_5_CPU_FACTOR), start)
+    result = scan_slide(calibrated(scope), FINDER, ScanSettings(target_cells=CELLS))
     marks = score(scope, result)
-    print(rig, start, per_mm2, seed, result.reason or "complete", marks.to_json(), file=sys.stderr)
+    print(
+        rig, smear.mount, start, per_mm2, seed, result.reason or "complete", marks.to_json(), file=sys.stderr
+    )
     return result, marks
 
 
@@ -58,7 +63,7 @@ def counting_rows(name, scans):
     yield share_row(f"{name}: cells found", 0.99, found, found + sum(len(m.missed) for m in marks))
     yield row(f"{name}: duplicates", "none", duplicates, not duplicates)
     yield share_row(f"{name}: counts that are real cells", 0.99, counted - invented, counted)
-    yield share_row(f"{name}: within 1 µm of focus", 0.98, sum(m.in_focus for m in marks), counted)
+    yield share_row(f"{name}: within 1 µm of their own focus", 0.98, sum(m.in_focus for m in marks), counted)
 
 
 def speed_rows(seeds):
@@ -73,8 +78,10 @@ def speed_rows(seeds):
             f"`{rig}`: against the raster", "≥ 2×", f"{speed:.2f}× (raster {raster_s:.0f} s)", speed >= 2
         )
         yield from counting_rows(f"`{rig}`", scans)
-        on_relief = sum(m.in_focus_on_relief for _, m in scans) / sum(len(m.pairs) for _, m in scans)
-        print(f"| `{rig}`: the same, if fields were not flat | | {on_relief:.1%} | |")
+        for mount in MOUNTS:
+            marks = [m for seed, (_, m) in zip(seeds, scans, strict=True) if MOUNTS[seed % 2] == mount]
+            if counted := sum(len(m.pairs) for m in marks):
+                yield share_row(f"`{rig}`, {mount}: the same", 0.98, sum(m.in_focus for m in marks), counted)
 
 
 def start_rows(seeds):
@@ -107,7 +114,7 @@ PARTS = {"speed": speed_rows, "starts": start_rows, "densities": density_rows, "
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))
     args = parser.parse_args()

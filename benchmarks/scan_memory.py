@@ -11,9 +11,11 @@ class _Simulator:
     """Lives in the manager's process, where it plays camera, stage and clock."""
 
     def __init__(self):
+        from scan_calibrated import calibrated
+
         from leukoscope.simulator.virtual import VirtualMicroscope
 
-        self._microscope = VirtualMicroscope().for_scan()
+        self._microscope = calibrated(VirtualMicroscope())
 
     def get(self, name):
         return getattr(self._microscope, name)

@@ -9,15 +9,17 @@ import cv2
 import joblib
 import numpy as np
 from public_data import data_folder
+from scan_calibrated import calibrated
 
 from leukoscope.classes import UNIDENTIFIED, WHITE_CELLS
 from leukoscope.config.scan import ScanSettings
 from leukoscope.model.classifier import load_model
 from leukoscope.results.flags import flags_for
 from leukoscope.scan.loop import finder_for, scan_slide
+from leukoscope.simulator.drawn import NORMAL_BLOOD
 from leukoscope.simulator.real import RealCells
 from leukoscope.simulator.rigs import LEADSCREW
-from leukoscope.simulator.smear import NORMAL_BLOOD, Smear
+from leukoscope.simulator.smear import Smear
 from leukoscope.simulator.truth import score
 from leukoscope.simulator.virtual import VirtualMicroscope
 
@@ -40,7 +42,7 @@ def scan(seed, target, mix, cells_per_mm2):
     """Truth, label and best label of each counted cell; the flags; and the scan's own faults."""
     cv2.setNumThreads(1)
     scope = VirtualMicroscope(LEADSCREW, Smear(seed, cells_per_mm2, mix, PbcWithBlasts()), seed)
-    result = scan_slide(scope.for_scan(), finder_for(load_model()), ScanSettings(target_cells=target))
+    result = scan_slide(calibrated(scope), finder_for(load_model()), ScanSettings(target_cells=target))
     marks = score(scope, result)
     answers = [(true.label if true else "nothing", cell.label, cell.best_label) for cell, true in marks.pairs]
     return (

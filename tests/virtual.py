@@ -27,9 +27,11 @@ def _is_violet(frame, at):
     return (around[..., 0] - around[..., 2] > 22).mean() > 0.08
 
 
-def small_scope(seed=0, rig=SMALL, per_mm2=150, start="monolayer", clock=None, smear=None, **changes):
+def small_scope(
+    seed=0, rig=SMALL, per_mm2=150, start="monolayer", clock=None, smear=None, mount="mounted", **changes
+):
     rig = dataclasses.replace(rig, **{"size_px": SMALL.size_px, "um_per_px": SMALL.um_per_px, **changes})
-    return VirtualMicroscope(rig, smear or Smear(seed, per_mm2), seed, clock, start)
+    return VirtualMicroscope(rig, smear or Smear(seed, per_mm2, mount=mount), seed, clock, start)
 
 
 def scan(scope, target=30, observer=None, cancel=None, finder=find_nuclei, **settings):

@@ -100,7 +100,14 @@ def test_a_manual_rig_takes_its_scale_from_the_red_cells_or_the_rig_file(emulate
 
 
 def test_the_operator_is_asked_again_until_two_moves_will_do(emulate, calibrate):
-    rig = emulate("manual", start_defocus_um=0, edge_fading=0.45, backlash=Position(0, 0, 0))
+    rig = emulate(
+        "manual",
+        start_defocus_um=0,
+        tilt_um_per_mm=0,
+        ripple_um=0,
+        edge_fading=0.45,
+        backlash=Position(0, 0, 0),
+    )
     assert "no two overlapping pictures" in calibrate(rig, nudges_um=[(0, 0)] * 12)
     figures = calibrate(rig, nudges_um=[(2, 0), (400, 0), (430, 0), (460, 0), (460, 25)])
     assert figures["least_saturation"] == pytest.approx(0.57, abs=0.05)

@@ -1,5 +1,6 @@
 """Real smears have stains, dirt and white cells that the drawn one lacks."""
 
+import cv2
 import numpy as np
 import pytest
 
@@ -9,9 +10,23 @@ from leukoscope.simulator.optics import add_noise, defocus, shade
 from leukoscope.vision.flatfield import coarse
 from leukoscope.vision.patch import white_balance
 
+REFOCUSED = {
+    "not": lambda view: view,
+    "blurred as by 2 µm": lambda view: cv2.GaussianBlur(view, (0, 0), 0.5 / 0.19),
+    "by 2 µm, with lensing and colour fringes": lambda view: defocus(view, 2, 0.19),
+}
 
-@pytest.mark.parametrize(("fading", "defocus_um", "most"), [(0, 0, 0.07), (0.4, 0, 0.03), (0, 2, 0.1)])
-def test_two_moves_over_a_real_field_find_the_fading(data, fading, defocus_um, most):
+
+@pytest.mark.parametrize(
+    ("fading", "refocused", "most"),
+    [
+        (0, "not", 0.07),
+        (0.4, "not", 0.03),
+        (0, "blurred as by 2 µm", 0.1),
+        (0, "by 2 µm, with lensing and colour fringes", 0.15),
+    ],
+)
+def test_two_moves_over_a_real_field_find_the_fading(data, fading, refocused, most):
     rng = np.random.default_rng(0)
 
     def seen(view):
@@ -23,7 +38,7 @@ def test_two_moves_over_a_real_field_find_the_fading(data, fading, defocus_um, m
     errors = []
     for path in images_in(data / "fields/chula/empty_train")[:8]:
         field = white_balance(read_image(path))
-        first, across = seen(field[:384, :512]), seen(defocus(field[:384, 128:], defocus_um, 0.19))
+        first, across = seen(field[:384, :512]), seen(REFOCUSED[refocused](field[:384, 128:]))
         down = seen(field[96:, 128:])
         overlaps = [Overlap(first, across, np.array([128, 0])), Overlap(across, down, np.array([0, 96]))]
         errors.append(np.abs(measure_saturation(overlaps, glass) - truth).max())

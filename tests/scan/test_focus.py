@@ -13,8 +13,9 @@ from leukoscope.scan.motion import Mover
 from leukoscope.scan.shutter import Shutter
 from leukoscope.simulator import optics
 from leukoscope.simulator.faults import Fault
+from leukoscope.simulator.optics import MOUNTS
 from leukoscope.simulator.rigs import FLEXURE
-from leukoscope.simulator.truth import exposure_of
+from leukoscope.simulator.truth import exposure_of, score
 from virtual import AtField, find_nuclei, scan, small_scope
 
 
@@ -35,32 +36,33 @@ def search(scope):
 
 
 @pytest.fixture
-def harsher_optics(monkeypatch):
-    """Defocus by diffraction at NA 0.65, and noise that is correlated as a demosaiced sensor's is."""
-
-    def defocus(image, defocus_um, um_per_px, _):
-        frequency = np.hypot(*np.meshgrid(*[np.fft.fftfreq(256, um_per_px)] * 2))
-        axial = np.sqrt(np.maximum(0.54**-2 - frequency**2, 0))
-        pupil = (frequency <= 0.65 / 0.54) * np.exp(2j * np.pi * defocus_um * axial)
-        reach = min(int(abs(defocus_um) / um_per_px) + 10, 127)
-        middle = slice(128 - reach, 129 + reach)
-        spread = np.fft.fftshift(np.abs(np.fft.ifft2(pupil)) ** 2)[middle, middle]
-        return cv2.filter2D(image, -1, spread / spread.sum())
+def harsher_noise(monkeypatch):
+    """Noise that is strong, and correlated as a demosaiced sensor's is."""
 
     def add_noise(image, _, rng):
         noise = cv2.GaussianBlur(rng.standard_normal(image.shape, np.float32), (0, 0), 0.8)
         return cv2.add(image, 9 * noise, dtype=cv2.CV_8U)
 
-    monkeypatch.setattr(optics, "defocus", defocus)
     monkeypatch.setattr(optics, "add_noise", add_noise)
 
 
-@pytest.mark.parametrize("by_um", [-55, -30, -4, 0, 11, 30, 55])
-def test_a_search_finds_focus_from_either_side(by_um):
-    scope = out_of_focus(by_um, rig=FLEXURE)
-    mover, found = search(scope)
-    mover.shoot_at(found.valley.z_um)
+@pytest.mark.parametrize("mount", MOUNTS)
+@pytest.mark.parametrize("by_um", [-55, -30, -4, -2, 0, 11, 30, 55])
+def test_a_search_finds_focus_from_either_side(by_um, mount):
+    scope = out_of_focus(by_um, rig=FLEXURE, mount=mount)
+    assert search(scope)[1]
     assert abs(scope.defocus_um()) < 0.2
+
+
+@pytest.mark.parametrize("mount", MOUNTS)
+def test_cells_on_a_steep_field_are_each_read_at_their_own_focus(mount):
+    scope = small_scope(size_px=(800, 600), per_mm2=300, tilt_um_per_mm=12, mount=mount)
+    result = scan(scope, 100)
+    marks = score(scope, result)
+    assert (result.status, marks.duplicates, marks.missed) == ("complete", 0, [])
+    assert marks.in_focus >= 98
+    one_frame_each = tuple(dataclasses.replace(field, retaken=()) for field in result.fields)
+    assert score(scope, dataclasses.replace(result, fields=one_frame_each)).in_focus < 90
 
 
 @pytest.mark.parametrize("by_um", [3, 14, 17, 20])
@@ -71,17 +73,19 @@ def test_a_search_finds_nothing_when_there_is_no_peak(fault, by_um):
     assert search(scope)[1] is None
 
 
-def test_b11_b12_focus_is_predicted_over_a_dome_and_checked_in_every_field():
-    scope = small_scope(rig=FLEXURE, dome_radius_um=30_000)
+@pytest.mark.parametrize("mount", MOUNTS)
+def test_b11_b12_focus_is_predicted_over_a_dome_and_checked_in_every_field(mount):
+    scope = small_scope(rig=FLEXURE, mount=mount, dome_radius_um=30_000)
     result = scan(scope, 110)
     assert np.ptp([exposure.view.centre_um[1] for exposure in scope.exposures]) > 2500
     assert defocus_of_counted(scope, result).max() < 1
     assert result.frames < 1.6 * len(result.fields)
 
 
-@pytest.mark.parametrize("knock_um", [2.5, -9, 14])
-def test_a_knock_to_the_focus_is_noticed_with_harsher_optics(harsher_optics, knock_um):
-    scope = small_scope(size_px=(480, 400), um_per_px=0.21, per_mm2=300)
+@pytest.mark.parametrize("knock_um", [2.5, -2, -9, 14])
+@pytest.mark.parametrize("mount", MOUNTS)
+def test_a_knock_to_the_focus_is_noticed_through_noise(harsher_noise, knock_um, mount):
+    scope = small_scope(mount=mount, size_px=(480, 400), um_per_px=0.21, per_mm2=300)
     result = scan(scope, 20, AtField(3, lambda: scope.carriage.lose_steps(0, 0, knock_um)))
     assert result.status == "complete"
     assert len(result.fields) > 6
@@ -95,9 +99,10 @@ def test_a_shallow_oil_objective_is_kept_in_focus():
     assert defocus_of_counted(scope, result).max() < 0.4
 
 
-@pytest.mark.parametrize("focus_beyond_um", [3, 9, 40])
-def test_z_stops_at_its_limit_though_focus_lies_beyond(focus_beyond_um):
-    scope = out_of_focus(-2 - focus_beyond_um, tilt_um_per_mm=0)
+@pytest.mark.parametrize("focus_beyond_um", [1.2, 3, 9, 40])
+@pytest.mark.parametrize("mount", MOUNTS)
+def test_z_stops_at_its_limit_though_focus_lies_beyond(focus_beyond_um, mount):
+    scope = out_of_focus(-2 - focus_beyond_um, tilt_um_per_mm=0, mount=mount)
     limits = Limits(scope.limits.low, scope.limits.high._replace(z_um=2.0))
     result = scan_slide(dataclasses.replace(scope.for_scan(), limits=limits), find_nuclei, ScanSettings(10))
     assert scope.carriage.highest_z_um == 2.0

@@ -1,6 +1,7 @@
 import dataclasses
 
 import numpy as np
+import pytest
 
 from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Position
@@ -8,7 +9,8 @@ from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.loop import scan_slide
 from leukoscope.scan.microscope import NO_BACKLASH
 from leukoscope.scan.report import Observer
-from leukoscope.simulator.truth import score
+from leukoscope.simulator.optics import MOUNTS
+from leukoscope.simulator.truth import exposure_of, score
 from virtual import find_nuclei, small_scope
 
 
@@ -59,6 +61,26 @@ def test_a_blurred_field_waits_for_focus():
     assert hand.phases[2] == hand.phases[8] == "focusing"
     assert len(hand.result.fields) == 2
     assert hand.marks.in_focus == len(hand.result.cells) > 0
+
+
+@pytest.mark.parametrize("mount", MOUNTS)
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_field_is_counted_from_the_sharpest_frame_of_a_turn_through_focus(mount, side):
+    hand = Hand(resting(*((0, 0, side * z_um) for z_um in np.arange(-3, 3, 0.3))), mount=mount)
+    (field,) = hand.result.fields
+    assert abs(exposure_of(hand.scope, field).defocus_um) < 0.35
+
+
+@pytest.mark.parametrize("mount", MOUNTS)
+@pytest.mark.parametrize("z_um", [-4, -2.5, -1.5, 1.5, 2.5, 4])
+def test_a_field_that_is_never_focused_is_never_counted(mount, z_um):
+    assert Hand(resting((0, 0, z_um)), mount=mount).result.fields == ()
+
+
+def test_a_hand_that_rests_in_focus_need_not_move_on():
+    hand = Hand([(0, 0, 0)] * 60, target=2)
+    assert hand.result.status == "complete"
+    assert hand.places
 
 
 def test_the_thick_end_is_not_counted():

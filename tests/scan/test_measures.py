@@ -10,7 +10,7 @@ from leukoscope.simulator.scene import View, paint
 from leukoscope.simulator.smear import Smear
 from leukoscope.vision.coverage import covered_share, thumbnail
 from leukoscope.vision.registration import shift_px
-from leukoscope.vision.sharpness import sharpness, softness
+from leukoscope.vision.sharpness import contrast, crispness, sharpness
 
 UM_PER_PX = 0.35
 CHULA_UM_PER_PX = 0.19
@@ -39,16 +39,19 @@ def test_fields_that_share_nothing_do_not_register(thickness):
     assert not any(shift_px(first, frame((200 * n, 70 * n), thickness), UM_PER_PX) for n in range(1, 9))
 
 
-def test_sharpness_rises_all_the_way_to_focus_whatever_the_lamp():
-    values = [sharpness(frame(defocus_um=z), UM_PER_PX) for z in (40, 25, 12, 5, 2, 1, 0)]
+@pytest.mark.parametrize("side", [-1, 1])
+def test_sharpness_rises_all_the_way_to_focus_whatever_the_lamp(side):
+    values = [sharpness(frame(defocus_um=side * z), UM_PER_PX) for z in (40, 25, 12, 5, 2, 1, 0)]
     assert values == sorted(values)
     assert sharpness(frame() // 2, UM_PER_PX) == pytest.approx(values[-1], rel=0.03)
 
 
-def test_softness_tells_focus_across_different_fields():
+def test_crispness_tells_focus_across_different_fields():
     fields = [{"thickness": thickness, "seed": seed} for seed, thickness in enumerate((0.45, 0.7, 1, 1.3))]
-    sharp, soft = ([softness(frame(defocus_um=z, **field), UM_PER_PX) for field in fields] for z in (0, 1))
-    assert max(sharp) < min(soft)
+    sharp, *soft = (
+        [crispness(frame(defocus_um=z, **field), UM_PER_PX) for field in fields] for z in (0, -1, 1)
+    )
+    assert np.max(soft) < 0.7 * min(sharp)
 
 
 def test_coverage_tells_the_zones_apart_despite_vignetting():
@@ -62,7 +65,8 @@ def test_coverage_tells_the_zones_apart_despite_vignetting():
 @pytest.mark.parametrize("level", [0, 255])
 def test_a_flat_frame_has_no_measures(level):
     flat = np.full((300, 400, 3), level, np.uint8)
-    assert (sharpness(flat, 0.3), softness(flat, 0.3), red_cell_coverage(flat, 0.3)) == (0, np.inf, 0)
+    assert [measure(flat, 0.3) for measure in (contrast, crispness, red_cell_coverage)] == [0, 0, 0]
+    assert sharpness(flat, 0.3) < 0.01
     assert shift_px(flat, flat, 0.3) is None
 
 
@@ -75,4 +79,4 @@ def test_real_fields_pass_for_monolayer_register_and_show_blur(data):
         assert moved == pytest.approx((150, 60), abs=3)
         assert shift_px(field[:400, :480], other[:400, :480][::-1], CHULA_UM_PER_PX) is None
         blurred = optics.defocus(field, 1.0, CHULA_UM_PER_PX)
-        assert softness(blurred, CHULA_UM_PER_PX) > 1.2 * softness(field, CHULA_UM_PER_PX)
+        assert crispness(blurred, CHULA_UM_PER_PX) < 0.7 * crispness(field, CHULA_UM_PER_PX)

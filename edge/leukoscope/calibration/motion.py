@@ -1,5 +1,6 @@
 """What the stage's moves do to the picture: the camera-to-stage matrix, and the backlash of each axis."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,16 +8,21 @@ import numpy as np
 from leukoscope.calibration.fading import Overlap
 from leukoscope.hardware.protocols import Position
 from leukoscope.instrument.calibration import CalibrationError
+from leukoscope.scan.cancel import Cancel
+from leukoscope.scan.focus_search import search_focus
 from leukoscope.scan.microscope import Microscope
+from leukoscope.scan.motion import Mover
+from leukoscope.scan.shutter import Shutter
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.registration import shift_px
-from leukoscope.vision.sharpness import sharpness
+from leukoscope.vision.sharpness import contrast
 
 MAX_BACKLASH_UM = 200.0
 
 _STRIDE_SHARE = 0.2
 _STRIDES = 5
 _PEAK_SHARE = 0.75
+_PAST_PEAK = 5  # depths of field; a dry smear has a lesser peak of contrast on the other side of focus
 
 
 class AxisMotion(NamedTuple):
@@ -38,16 +44,16 @@ class StageProbe:
         self._um_per_px = um_per_px
 
     def measure_z(self, depth_of_field_um: float, range_um: float) -> float:
-        """The backlash: the gap between the sharpest heights going up and going down. Ends in focus."""
-        start_um = self._stage.position().z_um
+        """The backlash: the gap between the peaks of contrast going up and going down. Ends in focus."""
+        start_um, past_um = self._stage.position().z_um, _PAST_PEAK * depth_of_field_um
+        top_um, bottom_um = start_um + range_um, start_um - range_um - MAX_BACKLASH_UM
         self._go(2, max(start_um - range_um, self._limits.low.z_um))
-        _, best = self._pass_focus(3 * depth_of_field_um, start_um + range_um, 0)
-        down_um, _ = self._pass_focus(-depth_of_field_um, start_um - range_um - MAX_BACKLASH_UM, best)
-        below_um = self._stage.position().z_um
-        up_um, _ = self._pass_focus(depth_of_field_um, start_um + range_um, best)
-        self._go(2, below_um)
-        self._go(2, up_um)
-        return max(up_um - down_um, 0.0)
+        _, best = self._pass_focus(3 * depth_of_field_um, top_um, past_um, 0)
+        down_um, _ = self._pass_focus(-depth_of_field_um, bottom_um, past_um, best)
+        up_um, _ = self._pass_focus(depth_of_field_um, top_um, past_um, best)
+        backlash_um = max(up_um - down_um, 0.0)
+        self._focus(up_um, backlash_um, depth_of_field_um)
+        return backlash_um
 
     def measure_axis(self, axis: int) -> AxisMotion:
         """Stride forwards with the slack taken up, then back: the view falls short by the backlash."""
@@ -90,22 +96,35 @@ class StageProbe:
             )
         return self._stage.position()[axis] - start_um, Overlap(before, after, np.array(moved_px))
 
-    def _pass_focus(self, step_um: float, end_um: float, expected: float) -> tuple[float, float]:
-        """Step until the sharpness has peaked and fallen. Returns the peak's height and its sharpness."""
+    def _focus(self, near_um: float, backlash_um: float, depth_um: float) -> None:
+        """Focus as a scan does. Optics too coarse for that stay where they are, to be refused for their scale."""
+        geometry = replace(self._microscope.geometry, backlash=Position(0.0, 0.0, backlash_um))
+        shutter = Shutter(replace(self._microscope, geometry=geometry), Cancel(), lambda _: None)
+        mover = Mover(shutter, self._stage, self._limits)
+        if not search_focus(mover, mover.shoot_at(near_um), depth_um, depth_um):
+            mover.shoot_at(near_um)
+
+    def _pass_focus(
+        self, step_um: float, end_um: float, past_um: float, expected: float
+    ) -> tuple[float, float]:
+        """Step until the contrast has peaked and fallen. Returns the peak's height and its contrast."""
         end_um = float(np.clip(end_um, self._limits.low.z_um, self._limits.high.z_um))
         heights: list[float] = []
         values: list[float] = []
+        best, passed = 0.0, False
         for target_um in np.arange(self._stage.position().z_um + step_um, end_um, step_um):
-            values.append(sharpness(self._microscope.correct(self._go(2, target_um)), self._um_per_px))
+            values.append(contrast(self._microscope.correct(self._go(2, target_um)), self._um_per_px))
             heights.append(self._stage.position().z_um)
             best = max(values)
             risen = best > _PEAK_SHARE * expected if expected else best > max(2 * values[0], 1.0)
-            if risen and values[-1] < _PEAK_SHARE * best:
-                weights = np.maximum(np.array(values) - _PEAK_SHARE * best, 0)
-                return float(np.average(heights, weights=weights)), best
-        raise CalibrationError(
-            "moving Z within its limits found no peak of sharpness; check the Z motor, the focus and [limits]"
-        )
+            passed = risen and values[-1] < _PEAK_SHARE * best
+            if passed and abs(heights[-1] - heights[values.index(best)]) >= past_um:
+                break
+        if not passed:
+            raise CalibrationError(
+                "moving Z within its limits found no peak of sharpness; check the Z motor, the focus and [limits]"
+            )
+        return float(np.average(heights, weights=np.maximum(np.array(values) - _PEAK_SHARE * best, 0))), best
 
     def _go(self, axis: int, target_um: float) -> Image:
         place = list(self._stage.position())

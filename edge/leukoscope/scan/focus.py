@@ -1,95 +1,136 @@
-"""Keeping focus from field to field, with as few extra frames as will do."""
+"""Keeping every white cell in focus, with as few extra frames as will do."""
 
-import math
+from typing import NamedTuple
 
-from leukoscope.scan.focus_search import Valley, search_focus
+import numpy as np
+
+from leukoscope.config.scan import ScanSettings
+from leukoscope.scan.focus_curve import KNOCK
+from leukoscope.scan.focus_search import Found, search_focus
+from leukoscope.scan.microscope import Microscope
 from leukoscope.scan.motion import Mover
-from leukoscope.scan.shutter import Shot
-from leukoscope.scan.surface import FocusSurface
+from leukoscope.scan.shutter import Retake, Shot
+from leukoscope.scan.surface import FocusSurface, Heights
+from leukoscope.vision.image import Floats
+from leukoscope.vision.locate import locate_cells
 from leukoscope.vision.sharpness import has_edges
 
 # Lengths are in depths of field.
-_TOLERANCE = 0.8
+_TOLERANCE = 0.95
 _MEASURING_ERROR = 0.12
 _AIM_BELOW = 0.3
-_FURTHEST_CORRECTION = 5.0
-_CORRECTIONS = 3
-_LIKE_COVERAGE = 0.13
+_PROBE = 0.7
+
+_SURE_ERRORS = 1.5
+_MOST_FRAMES = 5
+# In frame sizes from its centre: the places whose heights are remembered, and those that are likeliest to be off.
+_ANCHORS = np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1)]) / 3
+_CORNERS = 1.4 * _ANCHORS[1:]
+
+
+class Focused(NamedTuple):
+    """A field's frame, and further ones for any cells that lie too high or too low for it."""
+
+    shot: Shot
+    retakes: list[Retake]
 
 
 class FocusKeeper:
-    """Predicts each field's height, checks its frame, and refocuses only if that is soft.
+    """Predicts each field's relief, corrects that from its frame, and takes more frames for cells that need them."""
 
-    One search gives the parabola that softness follows in Z. After it, one frame tells how far off focus a
-    field is, and a second tells on which side.
-    """
-
-    def __init__(self, mover: Mover, depth_um: float, range_um: float) -> None:
-        self._mover, self._depth_um, self._range_um = mover, depth_um, range_um
+    def __init__(self, mover: Mover, microscope: Microscope, settings: ScanSettings) -> None:
+        self._mover, self._microscope, self._settings = mover, microscope, settings
+        self._depth_um = settings.depth_of_field_um
         self._surface = FocusSurface()
-        self._searched: Valley | None = None
-        self._searched_coverage = self._searched_sharpness = self._floor = 0.0
+        self._searched: Found | None = None
 
     def predict(self, x_um: float, y_um: float) -> float:
-        """The height to try first. It errs low, since a correction upwards needs no run-up."""
+        """The height to try first. It errs low, so that a soft frame is likely to need the way with no run-up."""
         if not self._surface:
             return self._mover.target.z_um
         return self._surface.predict(x_um, y_um) - _AIM_BELOW * self._depth_um
 
-    def secure(self, shot: Shot) -> Shot | None:
-        """This frame if it is sharp, or else a sharp one of the same field, or None if there is none."""
-        # The parabola holds only for fields like the one that was searched.
-        alike = abs(shot.coverage - self._searched_coverage) < _LIKE_COVERAGE
-        if self._searched and alike and (sharp := self._correct(shot, self._searched)):
-            return sharp
-        found = search_focus(self._mover, shot, self._depth_um, self._range_um)
+    def secure(self, shot: Shot) -> Focused | None:
+        """Sharp frames of this frame's field, itself if it will do; or None if there are none."""
+        if self._searched and (focused := self._follow(shot, self._searched)):
+            return focused
+        found = search_focus(self._mover, shot, self._depth_um, self._settings.focus_range_um)
         if found is None:
             self._mover.shoot_at(shot.z_um)
             return None
-        self._searched, self._floor = found.valley, found.valley.floor
-        self._searched_coverage, self._searched_sharpness = found.shot.coverage, found.shot.sharpness
-        self._note(found.valley.z_um)
-        if abs(found.shot.z_um - found.valley.z_um) <= _TOLERANCE * self._depth_um:
-            return found.shot
-        return self._correct(self._mover.shoot_at(found.valley.z_um), found.valley)
+        self._searched = found
+        tiles_um = found.shot.tiles_um[found.curve.seen]
+        self._note(found.curve.heights_um, _MEASURING_ERROR * self._depth_um, tiles_um)
+        return self._follow(found.shot, found)
 
-    def _correct(self, shot: Shot, searched: Valley) -> Shot | None:
-        curvature, tolerance_um = searched.curvature, _TOLERANCE * self._depth_um
-        if not self._is_measurable(shot):
-            return None
-        self._floor = min(self._floor, shot.softness)
-        off_um = math.sqrt((shot.softness - self._floor) / curvature)
-        if off_um <= tolerance_um:
-            self._note(shot.z_um, off_um)
-            return shot
-        if off_um > _FURTHEST_CORRECTION * self._depth_um:
-            return None
-        next_um = shot.z_um + off_um
-        for _ in range(_CORRECTIONS):
-            other = self._mover.shoot_at(next_um)
-            apart_um = other.z_um - shot.z_um
-            if abs(apart_um) < tolerance_um / 4 or not self._is_measurable(other):
+    def _follow(self, first: Shot, searched: Found) -> Focused | None:
+        """None if the frames belie the curve, as when focus is far off, Z does not move or the smear has changed."""
+        shots, cells_px = [first], None
+        fixed_um = np.vstack([first.tiles_um, first.size_um * np.vstack([_CORNERS, _ANCHORS])])
+        centre = len(fixed_um) - len(_ANCHORS)
+        places_um = fixed_um
+        while True:
+            if not has_edges(shots[-1].contrast, searched.shot.contrast / 2):
                 return None
-            next_um = shot.z_um + apart_um / 2 + (shot.softness - other.softness) / (2 * curvature * apart_um)
-            shot = min(shot, other, key=lambda candidate: candidate.softness)
-            off_um = abs(next_um - shot.z_um)
-            if off_um > _FURTHEST_CORRECTION * self._depth_um:
+            heights = self._heights(places_um, shots, searched)
+            if heights is None:
                 return None
-            if off_um <= tolerance_um:
-                return shot if self._adopt(next_um, shot.softness - curvature * off_um**2, searched) else None
-        return None
+            taken_um = np.array([shot.z_um for shot in shots])
+            off_um = np.abs(heights.mean_um[:, None] - taken_um)
+            served = off_um + _SURE_ERRORS * heights.error_um[:, None] <= _TOLERANCE * self._depth_um
+            if cells_px is None and served[centre].any() and not served.all(axis=0).any():
+                cells_px = self._cells_px(shots[off_um[centre].argmin()])
+                places_um = np.vstack([fixed_um, cells_px * first.um_per_px - first.size_um / 2])
+                if len(cells_px):
+                    continue
+            needed = np.r_[centre, len(fixed_um) : len(places_um)]
+            waiting = needed[~served[needed].any(axis=1)]
+            if not len(waiting) or len(shots) == _MOST_FRAMES:
+                break
+            shots.append(self._mover.shoot_at(self._next_um(heights.mean_um[waiting], taken_um)))
+        if centre in waiting:
+            return None
+        anchors = slice(centre, len(fixed_um))
+        error_um = np.hypot(heights.error_um[anchors], _MEASURING_ERROR * self._depth_um)
+        self._note(heights.mean_um[anchors], error_um, fixed_um[anchors])
+        return _share_out(
+            shots, served[needed], off_um[needed], np.empty((0, 2)) if cells_px is None else cells_px
+        )
 
-    def _is_measurable(self, shot: Shot) -> bool:
-        return has_edges(shot.sharpness, self._searched_sharpness) and math.isfinite(shot.softness)
-
-    def _adopt(self, z_um: float, floor: float, searched: Valley) -> bool:
-        """Learn from a correction, unless its best is far softer than the search's: Z may not be moving."""
-        if floor > searched.floor + searched.curvature * (_TOLERANCE * self._depth_um) ** 2 / 2:
-            return False
-        self._floor = (self._floor + max(floor, self._floor / 2)) / 2
-        self._note(z_um)
-        return True
-
-    def _note(self, z_um: float, either_side_um: float = 0.0) -> None:
+    def _heights(self, places_um: Floats, shots: list[Shot], searched: Found) -> Heights | None:
         x_um, y_um, _ = self._mover.target
-        self._surface.add(x_um, y_um, z_um, math.hypot(either_side_um, _MEASURING_ERROR * self._depth_um))
+        expected = self._surface.across(x_um, y_um, places_um @ self._microscope.geometry.turn.T)
+        just_swept = shots[0] is searched.shot
+        return expected if just_swept else searched.curve.refine(expected, shots)
+
+    def _cells_px(self, shot: Shot) -> Floats:
+        if not self._settings.is_monolayer(shot.coverage):
+            return np.empty((0, 2))
+        located = locate_cells(self._microscope.correct(shot.frame), shot.um_per_px)
+        return np.array([(at.x_px, at.y_px) for at in located if not at.cut]).reshape(-1, 2)
+
+    def _next_um(self, wanted_um: Floats, taken_um: Floats) -> float:
+        """The height that serves the lowest places; or, if that has been tried, one that will tell more."""
+        lowest = wanted_um[wanted_um <= wanted_um.min() + _TOLERANCE * self._depth_um]
+        z_um = (lowest.min() + lowest.max()) / 2
+        if np.abs(taken_um - z_um).min() < _PROBE * self._depth_um / 2:
+            z_um = taken_um.max() + _PROBE * self._depth_um
+        return float(z_um)
+
+    def _note(self, heights_um: Floats, error_um: Floats | float, places_um: Floats) -> None:
+        x_um, y_um, _ = self._mover.target
+        offsets_um = places_um @ self._microscope.geometry.turn.T
+        if self._surface:
+            expected = self._surface.across(x_um, y_um, offsets_um)
+            surprise_um = float(np.median(heights_um - expected.mean_um))
+            if abs(surprise_um) > max(4 * expected.error_um.max(), KNOCK * self._depth_um):
+                self._surface.lift(surprise_um)
+        self._surface.add(x_um, y_um, heights_um, error_um, offsets_um)
+
+
+def _share_out(shots: list[Shot], served: Floats, off_um: Floats, cells_px: Floats) -> Focused:
+    """Rows are the frame's centre and then each cell; columns are shots. The main one serves the centre."""
+    main = int(np.argmax(served[0] * (served.sum(axis=0) + 1 / (1 + off_um.max(axis=0)))))
+    own = np.where(served[1:, main], main, off_um[1:].argmin(axis=1))
+    others = sorted(set(own.tolist()) - {main})
+    return Focused(shots[main], [Retake(shots[number], cells_px[own == number]) for number in others])

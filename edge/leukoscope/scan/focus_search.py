@@ -6,87 +6,105 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leukoscope.scan.focus_curve import FocusCurve, peak_um
 from leukoscope.scan.motion import Mover
 from leukoscope.scan.shutter import Shot
-from leukoscope.vision.sharpness import has_edges
+from leukoscope.vision.image import Floats
+from leukoscope.vision.sharpness import Texture, has_edges
 
 # Steps are in depths of field.
 _COARSE_STEP = 8.0
 _SWEEP_STEP = 14.0
-_FINE_STEP = 1.5
-_FINE_REACH = 8.0
+_FINE_STEP = 0.5
+# These are in fine steps. A dry smear has a lesser peak of detail, up to three depths of field short of the true one.
+_CLEARANCE = 6
+_RUN = 8
+_FINE_REACH = 32
+
 _FAINTEST_SMEAR = 0.3
-_LEAST_RISE = 0.04
 _LEAST_PEAK = 1.5
-
-
-class Valley(NamedTuple):
-    """A cost near its minimum: `floor + curvature × (z − z_um)²`."""
-
-    z_um: float
-    floor: float
-    curvature: float
+_FALLEN_SHARE = 0.9
 
 
 class Found(NamedTuple):
-    """The valley of softness around focus, and the frame taken nearest to its bottom."""
+    """A frame from the height at which its middle is sharpest, and what the sweep taught."""
 
-    valley: Valley
     shot: Shot
+    curve: FocusCurve
 
 
 def search_focus(mover: Mover, first: Shot, depth_um: float, range_um: float) -> Found | None:
-    """Search around the height of the first frame. None if no peak of sharpness lies within reach."""
+    """Search around the height of the first frame. It ends in focus, or gives None if no peak lies within reach."""
     range_um = max(range_um, _COARSE_STEP * depth_um)
     low = max(first.z_um - range_um, mover.reach.low.z_um)
     high = min(first.z_um + range_um, mover.reach.high.z_um)
-    sharpnesses = {first.z_um: first.sharpness}
+    contrasts = {first.z_um: first.contrast}
 
     def dullness(z_um: float) -> float:
-        if z_um not in sharpnesses:
-            sharpnesses[z_um] = mover.shoot_at(z_um).sharpness
-        return 1 / max(sharpnesses[z_um], 1e-6)
+        if z_um not in contrasts:
+            contrasts[z_um] = mover.shoot_at(z_um).contrast
+        return 1 / max(contrasts[z_um], 1e-6)
 
-    def sharpest_um() -> float:
-        return max(sharpnesses, key=sharpnesses.__getitem__)
-
-    coarse = _descend(dullness, first.z_um, _COARSE_STEP * depth_um, low, high)
-    if sharpnesses[sharpest_um()] < _FAINTEST_SMEAR:
+    # Both ways are tried, since a dry smear's contrast has a dip just short of focus.
+    around = np.clip(first.z_um + _COARSE_STEP * depth_um * np.array([0, 1, -1]), low, high).tolist()
+    near_um = _descend(dullness, min(around, key=dullness), _COARSE_STEP * depth_um, low, high)
+    if max(contrasts.values()) < _FAINTEST_SMEAR:
         # Far from focus the slope can be lost in noise, so look at the whole range before giving up.
         for z_um in np.linspace(low, high, math.ceil((high - low) / _SWEEP_STEP / depth_um) + 1).tolist():
             if dullness(z_um) < 1 / _FAINTEST_SMEAR:
                 break
         else:
             return None
-        coarse = _descend(dullness, sharpest_um(), _COARSE_STEP * depth_um, low, high)
-    if max(sharpnesses.values()) < _LEAST_PEAK * min(sharpnesses.values()):
-        return None  # Z makes no difference to the picture, and noise alone could make a valley of a blur
-    found = _refine(mover, coarse.z_um if coarse else sharpest_um(), depth_um)
-    return found if found and has_edges(found.shot.sharpness, sharpnesses[sharpest_um()]) else None
+        near_um = _descend(dullness, z_um, _COARSE_STEP * depth_um, low, high)
+    if max(contrasts.values()) < _LEAST_PEAK * min(contrasts.values()):
+        return None  # Z makes no difference to the picture, and noise alone could make a peak of a blur
+    # A peak at the very end of the range must still be seen from both sides.
+    room_um = _COARSE_STEP * depth_um
+    low, high = max(low - room_um, mover.reach.low.z_um), min(high + room_um, mover.reach.high.z_um)
+    found = _sweep(mover, near_um, depth_um, low, high)
+    return found if found and has_edges(found.shot.contrast, max(contrasts.values())) else None
 
 
-def _refine(mover: Mover, near_um: float, depth_um: float) -> Found | None:
-    low = max(near_um - _FINE_REACH * depth_um, mover.reach.low.z_um)
-    high = min(near_um + _FINE_REACH * depth_um, mover.reach.high.z_um)
-    shots: dict[float, Shot] = {}
-
-    def softness(z_um: float) -> float:
-        if z_um not in shots:
-            shots[z_um] = mover.shoot_at(z_um)
-        return shots[z_um].softness
-
-    # From below, since each step upwards is free of backlash.
+def _sweep(mover: Mover, near_um: float, depth_um: float, low: float, high: float) -> Found | None:
+    """Take frames in fine steps until the sharpest stands clear on both sides."""
     step_um = _FINE_STEP * depth_um
-    valley = _descend(softness, max(near_um - step_um, low), step_um, low, high)
-    if valley is None:
+    lowest = max(math.ceil((low - near_um) / step_um), -_FINE_REACH)
+    highest = min(math.floor((high - near_um) / step_um), _FINE_REACH)
+    sharpnesses: dict[int, float] = {}
+    textures: dict[float, Texture] = {}
+    below = above = np.empty(0, bool)
+    # Runs go upwards, which is free of backlash.
+    run = range(max(-_RUN, lowest), min(0, highest) + 1)
+    while run:
+        for step in run:
+            shot = mover.shoot_at(near_um + step * step_um)
+            sharpnesses[step], textures[shot.z_um] = shot.sharpness, shot.texture
+        bottom, top = min(sharpnesses), max(sharpnesses)
+        values = np.array([sharpnesses[step] for step in range(bottom, top + 1)])
+        peak = int(values.argmax())
+        fallen = values < _FALLEN_SHARE * values[peak]
+        below, above = fallen[:peak], fallen[peak + 1 :]
+        run = _next_run(bottom, top, below, above, range(lowest, highest + 1))
+    if not (below.any() and above.any()):
         return None
-    return Found(valley, shots[min(shots, key=lambda z_um: abs(z_um - valley.z_um))])
+    sweep = dict(sorted(textures.items()))
+    best = mover.shoot_at(peak_um(np.array(list(sweep)), values))
+    if min(len(below), len(above)) < _CLEARANCE and not best.crispness:
+        return None  # a limit of Z cut the sweep short, and this is only the lesser peak
+    return Found(best, FocusCurve(sweep, best.z_um, depth_um))
 
 
-def _descend(
-    cost: Callable[[float], float], start: float, step: float, low: float, high: float
-) -> Valley | None:
-    """Walk downhill in whole steps. None if the walk ends at a bound, or on ground too flat to trust."""
+def _next_run(bottom: int, top: int, below: Floats, above: Floats, reach: range) -> range:
+    """The steps to take next, given which of those on each side of the sharpest are clearly less sharp."""
+    up = range(top + 1, min(top + 2, reach.stop))
+    down = range(max(bottom - (_CLEARANCE - len(below) if below.any() else _RUN), reach.start), bottom)
+    if up and len(above) < _CLEARANCE:
+        return up
+    return down or (range(0) if above.any() else up)
+
+
+def _descend(cost: Callable[[float], float], start: float, step: float, low: float, high: float) -> float:
+    """Walk downhill in whole steps, and return where the cost is likely to be least."""
 
     def height(steps: int) -> float:
         return min(max(start + steps * step, low), high)
@@ -97,8 +115,7 @@ def _descend(
             best += direction
     heights = np.array([height(best + steps) for steps in (-1, 0, 1)])
     costs = [cost(z_um) for z_um in heights.tolist()]
-    if np.diff(heights).min() < step / 20 or not (1 + _LEAST_RISE) * costs[1] < max(costs) < math.inf:
-        return None
-    curvature, slope, level = np.polyfit(heights - heights[1], costs, 2).tolist()
-    shift = -slope / (2 * curvature)
-    return Valley(float(heights[1]) + shift, level - curvature * shift**2, curvature)
+    if np.diff(heights).min() < step / 20 or max(costs) == costs[1]:
+        return float(heights[1])
+    curvature, slope, _ = np.polyfit(heights - heights[1], costs, 2).tolist()
+    return float(heights[1] - slope / (2 * curvature))

@@ -2,10 +2,12 @@
 
 import dataclasses
 import math
+from statistics import median
 
 import numpy as np
 
 from leukoscope.config.scan import ScanSettings
+from leukoscope.errors import HardwareError
 from leukoscope.results.cell import Cell
 from leukoscope.scan.microscope import CellFinder
 from leukoscope.scan.mosaic import Placement
@@ -20,11 +22,11 @@ MAX_FIELDS = 2000
 
 _PAUSE_S = 0.1
 _STILL_UM = 1.0
-_STEADY_FOCUS = 0.08
 _NEW_FIELD_UM = 20.0
-_SOFTEST_UM2 = 0.15
-_SOFTER_THAN_BEST = 1.45
-_PALE_SMEAR_SHARPNESS = 8.0
+_HOLD_S = 5.0
+_CLEARLY_SHARPER = 1.02
+_USUAL_CRISPNESS_SHARE = 0.7
+_PALE_SMEAR_CONTRAST = 8.0
 
 
 def away_from_edges(find_cells: CellFinder) -> CellFinder:
@@ -47,45 +49,74 @@ def away_from_edges(find_cells: CellFinder) -> CellFinder:
 
 
 class ManualScan:
-    """With no motors to say where the slide is, a field is compared with every field counted before it."""
+    """With no motors to say where the slide is, a field is compared with every field counted before it.
+
+    A hand that is turning the focus passes through frames that would do before it reaches the best. So a field is
+    counted from its sharpest frame, once the slide has moved on or no better frame has come for a while.
+    """
 
     def __init__(self, shutter: Shutter, settings: ScanSettings, tally: Tally) -> None:
         self._shutter, self._settings, self._tally = shutter, settings, tally
         self._patterns: list[Image] = []
         self._centres: list[Floats] = []
-        self._least_softness, self._most_sharpness = math.inf, _PALE_SMEAR_SHARPNESS
+        self._crispnesses: list[float] = []
+        self._best: Shot | None = None
+        self._settled_on: Shot | None = None
+        self._improved_s, self._has_moved = 0.0, False
 
     def run(self) -> None:
         """Return when the target is reached; raise if it cannot be."""
-        shot = self._shutter.take()
-        settled_on: Shot | None = None
-        while not self._tally.is_complete:
-            self._shutter.microscope.clock.sleep(_PAUSE_S)
-            before, shot = shot, self._shutter.take()
-            if not self._is_ready(before, shot) or (
-                settled_on and _moved_um(settled_on, shot) < _NEW_FIELD_UM
-            ):
-                continue
-            settled_on = shot
-            if placement := self._place(shot):
-                if len(self._patterns) == MAX_FIELDS:
-                    raise ScanEndedError("limit", self._tally.too_few(f"in the limit of {MAX_FIELDS} fields"))
-                self._patterns.append(shot.pattern)
-                self._centres.append(placement.centre_um)
-                self._tally.add(shot, placement, counted=True)
+        try:
+            shot = self._shutter.take()
+            while not self._tally.is_complete:
+                self._shutter.microscope.clock.sleep(_PAUSE_S)
+                before, shot = shot, self._shutter.take()
+                rests = _moved_um(before, shot) < _STILL_UM
+                self._has_moved |= not rests
+                if self._is_sharp_monolayer(shot) and rests:
+                    self._consider(shot)
+                if shot.captured_s - self._improved_s > _HOLD_S:
+                    self._count_best()
+        except (ScanEndedError, HardwareError):
+            self._count_best()
+            if not self._tally.is_complete:
+                raise
 
-    def _is_ready(self, before: Shot, shot: Shot) -> bool:
-        """Whether the hand is off the knobs, over sharp monolayer. The phase tells the user what is amiss."""
+    def _is_sharp_monolayer(self, shot: Shot) -> bool:
+        """If it is not, the phase tells the user what is amiss."""
         if not self._settings.is_monolayer(shot.coverage):
             self._tally.phase = "seeking"
             return False
-        self._most_sharpness = max(self._most_sharpness, shot.sharpness)
-        softness = shot.softness if has_edges(shot.sharpness, self._most_sharpness) else math.inf
-        self._least_softness = min(self._least_softness, softness)
-        sharp = softness <= min(_SOFTEST_UM2, _SOFTER_THAN_BEST * self._least_softness)
+        least = _USUAL_CRISPNESS_SHARE * median(self._crispnesses or [0.0])
+        sharp = has_edges(shot.contrast, _PALE_SMEAR_CONTRAST) and shot.crispness > least
         self._tally.phase = "counting" if sharp else "focusing"
-        steady = math.isclose(shot.softness, before.softness, rel_tol=_STEADY_FOCUS)
-        return sharp and steady and _moved_um(before, shot) < _STILL_UM
+        return sharp
+
+    def _consider(self, shot: Shot) -> None:
+        # Frames of a dry smear from either side of focus may not register, so a new field needs a move that was seen.
+        field = self._best or self._settled_on
+        if field and self._has_moved and _moved_um(field, shot) >= _NEW_FIELD_UM:
+            self._count_best()
+            self._settled_on = None
+        if self._settled_on:
+            return
+        if not self._best or shot.sharpness > _CLEARLY_SHARPER * self._best.sharpness:
+            self._improved_s = shot.captured_s
+        if not self._best or shot.sharpness > self._best.sharpness:
+            self._best, self._has_moved = shot, False
+
+    def _count_best(self) -> None:
+        shot, self._best = self._best, None
+        if shot is None or self._tally.is_complete:
+            return
+        self._settled_on = shot
+        if placement := self._place(shot):
+            if len(self._patterns) == MAX_FIELDS:
+                raise ScanEndedError("limit", self._tally.too_few(f"in the limit of {MAX_FIELDS} fields"))
+            self._patterns.append(shot.pattern)
+            self._centres.append(placement.centre_um)
+            self._crispnesses.append(shot.crispness)
+            self._tally.add(shot, placement, counted=True)
 
     def _place(self, shot: Shot) -> Placement | None:
         """None if the field has been counted already."""

@@ -9,12 +9,12 @@ import numpy as np
 from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Position
 from leukoscope.scan.focus import FocusKeeper
-from leukoscope.scan.microscope import Geometry
+from leukoscope.scan.microscope import Microscope
 from leukoscope.scan.mosaic import Mosaic, Placement
 from leukoscope.scan.motion import Mover
 from leukoscope.scan.report import ScanEndedError
 from leukoscope.scan.seek import BARE_COVERAGE, seek_monolayer
-from leukoscope.scan.shutter import Shot
+from leukoscope.scan.shutter import Retake, Shot
 from leukoscope.scan.tally import Tally
 from leukoscope.scan.track import Battlement
 from leukoscope.vision.image import Floats
@@ -30,15 +30,16 @@ class _Look(NamedTuple):
     shot: Shot
     placement: Placement
     sharp: bool
+    retakes: list[Retake]
 
 
 class MotorisedScan:
     """Joins the planners to the stage. Places are the mosaic's: on the slide, along the frame's axes."""
 
-    def __init__(self, mover: Mover, geometry: Geometry, settings: ScanSettings, tally: Tally) -> None:
+    def __init__(self, mover: Mover, microscope: Microscope, settings: ScanSettings, tally: Tally) -> None:
         self._mover, self._settings, self._tally = mover, settings, tally
-        self._to_stage, self._to_frame = geometry.turn, np.linalg.inv(geometry.turn)
-        self._focus = FocusKeeper(mover, settings.depth_of_field_um, settings.focus_range_um)
+        self._to_stage, self._to_frame = microscope.geometry.turn, np.linalg.inv(microscope.geometry.turn)
+        self._focus = FocusKeeper(mover, microscope, settings)
         self._mosaic = Mosaic()
         self._drift_um = np.zeros(2)
         self._failures = self._blurred = 0
@@ -134,14 +135,16 @@ class MotorisedScan:
         sharp = None if at_edge else self._focus.secure(first)
         self._failures = 0 if sharp else self._failures + 1
         self._blurred += not sharp and first.coverage >= BARE_COVERAGE
-        shot = sharp or first
+        shot, retakes = sharp or (first, [])
         placement = self._mosaic.place(shot, self._to_frame @ self._mover.target[:2], sharp is not None)
         if sharp:
             self._last_sharp = placement.centre_um
-        return _Look(shot, placement, sharp is not None)
+        return _Look(shot, placement, sharp is not None, retakes)
 
     def _analyse(self, look: _Look) -> None:
-        self._tally.add(look.shot, look.placement, self._is_counted(look), self._mover.notice_rest)
+        self._tally.add(
+            look.shot, look.placement, self._is_counted(look), look.retakes, self._mover.notice_rest
+        )
 
     def _is_counted(self, look: _Look) -> bool:
         usable = look.sharp and look.placement.bridge_um is None

@@ -36,6 +36,8 @@ class FieldReport:
     coverage: float
     counted: bool
     """False where the field lay outside the monolayer or could not be brought into focus."""
+    retaken: tuple[tuple[float, float, float], ...] = ()
+    """The `x_px`, `y_px` and `captured_s` of each cell that was read from a frame at another height."""
 
 
 @dataclass(frozen=True)

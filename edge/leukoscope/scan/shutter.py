@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from leukoscope.scan.report import ScanEndedError
 from leukoscope.vision.coverage import covered_share, thumbnail
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.registration import pattern
-from leukoscope.vision.sharpness import sharpness, softness
+from leukoscope.vision.sharpness import Texture, contrast, crispness, sharpness, texture
 
 _DARK_LEVEL = 25
 
@@ -40,9 +41,27 @@ class Shot:
         return sharpness(self._kept, self.um_per_px)
 
     @cached_property
-    def softness(self) -> float:
-        """See `vision.sharpness.softness`."""
-        return softness(self._kept, self.um_per_px)
+    def contrast(self) -> float:
+        """See `vision.sharpness.contrast`."""
+        return contrast(self._kept, self.um_per_px)
+
+    @cached_property
+    def crispness(self) -> float:
+        """See `vision.sharpness.crispness`."""
+        return crispness(self._kept, self.um_per_px)
+
+    @cached_property
+    def texture(self) -> Texture:
+        """See `vision.sharpness.texture`."""
+        return texture(self._kept, self.um_per_px)
+
+    @property
+    def tiles_um(self) -> Floats:
+        """The centres of the texture's tiles (n × 2), from the frame's centre and along its axes."""
+        counts = self.texture.detail.shape[::-1]
+        x, y = np.meshgrid(*((np.arange(count) + 0.5) / count - 0.5 for count in counts))
+        centres: Floats = np.column_stack([x.ravel(), y.ravel()]) * self.size_um
+        return centres
 
     @cached_property
     def coverage(self) -> float:
@@ -63,6 +82,13 @@ class Shot:
         width, height = self.size_px
         top, left = (self.frame.shape[0] - height) // 2, (self.frame.shape[1] - width) // 2
         return self.frame[top : top + height, left : left + width]
+
+
+class Retake(NamedTuple):
+    """Another frame of a field, from the height that suits the cells at these pixels (n × 2)."""
+
+    shot: Shot
+    cells_px: Floats
 
 
 class Shutter:

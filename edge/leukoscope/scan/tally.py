@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from leukoscope.classes import is_white_cell
 from leukoscope.config.scan import ScanSettings
@@ -12,7 +12,7 @@ from leukoscope.scan.ledger import Ledger, offsets_um
 from leukoscope.scan.microscope import CellFinder, Microscope
 from leukoscope.scan.mosaic import Placement
 from leukoscope.scan.report import Cause, FieldReport, Observer, Phase, Progress, ScanEndedError, ScanResult
-from leukoscope.scan.shutter import Shot
+from leukoscope.scan.shutter import Retake, Shot
 from leukoscope.vision.image import Floats
 
 # Before it has seen much, the estimate leans on a usual smear and a usual field, as if it had met this many.
@@ -20,6 +20,7 @@ _USUAL_CELLS_PER_MM2 = 15.0
 _USUAL_WORK_S = 0.3
 _PRIOR_CELLS = 1.0
 _PRIOR_FIELDS = 3.0
+_SAME_NUCLEUS_UM = 6.0
 
 
 class Tally:
@@ -63,15 +64,29 @@ class Tally:
             )
 
     def add(
-        self, shot: Shot, placement: Placement, counted: bool, pause: Callable[[], None] = lambda: None
+        self,
+        shot: Shot,
+        placement: Placement,
+        counted: bool,
+        retakes: Sequence[Retake] = (),
+        pause: Callable[[], None] = lambda: None,
     ) -> None:
         """Take in the next field. `pause` is called between the long steps."""
-        centre_um = self._on_stage(placement.centre_um)
-        field = FieldReport(self.fields, shot.captured_s, centre_um, shot.size_px, shot.coverage, counted)
         frame = self._microscope.correct(shot.frame)
         pause()
-        cells = self._find_cells(frame, shot.um_per_px, field.number) if counted else []
+        cells = list(self._find_cells(frame, shot.um_per_px, self.fields)) if counted else []
+        retaken: list[tuple[float, float, float]] = []
+        for retake in retakes if counted else ():
+            pause()
+            sharper = self._read_again(retake)
+            places_px = [(cell.x_px, cell.y_px) for cell in sharper]
+            cells = [cell for cell in cells if not _is_at(cell, places_px, shot.um_per_px)] + sharper
+            retaken += [(*place, retake.shot.captured_s) for place in places_px]
         pause()
+        centre_um = self._on_stage(placement.centre_um)
+        field = FieldReport(
+            self.fields, shot.captured_s, centre_um, shot.size_px, shot.coverage, counted, tuple(retaken)
+        )
         self._observer.on_field(field, frame)
         self._fields.append(field)
         if not counted:
@@ -100,6 +115,14 @@ class Tally:
             started_utc=self._started_utc,
             finished_utc=utc_now(),
         )
+
+    def _read_again(self, retake: Retake) -> list[Cell]:
+        shot, cells_px = retake
+        return [
+            cell
+            for cell in self._find_cells(self._microscope.correct(shot.frame), shot.um_per_px, self.fields)
+            if _is_at(cell, cells_px.tolist(), shot.um_per_px)
+        ]
 
     def _count(self, cell: Cell, place_um: Floats) -> None:
         # A thousand patches would take 100 MB, so only the observer gets them.
@@ -145,3 +168,7 @@ class Tally:
             elapsed_s=round(elapsed_s, 1),
             time_left_s=round(left_s, 1),
         )
+
+
+def _is_at(cell: Cell, places_px: Sequence[Sequence[float]], um_per_px: float) -> bool:
+    return any(math.dist((cell.x_px, cell.y_px), at) * um_per_px < _SAME_NUCLEUS_UM for at in places_px)

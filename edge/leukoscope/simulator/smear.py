@@ -10,6 +10,7 @@ import numpy as np
 from leukoscope.classes import is_white_cell
 from leukoscope.errors import InputError
 from leukoscope.simulator.drawn import DrawnCells
+from leukoscope.simulator.optics import Mount
 from leukoscope.simulator.sprite import CellSource, Sprite
 from leukoscope.vision.image import Floats
 
@@ -42,8 +43,9 @@ class Smear:
         mix: Mapping[str, float] | None = None,
         cells: CellSource | None = None,
         thickness: float | None = None,
+        mount: Mount = "mounted",
     ) -> None:
-        self.seed = seed
+        self.seed, self.mount = seed, mount
         self.source = cells or DrawnCells()
         self._uniform = thickness
         self._mix = dict(mix or self.source.mix)

@@ -28,8 +28,7 @@ class Score:
     """Each counted cell, and the true cell at its place if there is one."""
     missed: list[TrueCell]
     in_focus: int
-    in_focus_on_relief: int
-    """As `in_focus`, had tilt and ripple also acted within each field, which frames do not show."""
+    """Counted cells that were imaged within the depth of field of their own focus."""
     in_monolayer: int
     instrument_seconds: float
 
@@ -79,10 +78,10 @@ def score(scope: VirtualMicroscope, result: ScanResult) -> Score:
         return min(near, key=lambda true: math.dist(place, (true.x_um, true.y_um)), default=None)
 
     def own_defocus_um(cell: Cell) -> float:
-        exposure = exposures[int(cell.field)]
-        return (
-            exposure.defocus_um + scope.relief_um(*exposure.view.centre_um) - scope.relief_um(*place_of(cell))
-        )
+        field = fields[int(cell.field)]
+        times_s = {(x_px, y_px): captured_s for x_px, y_px, captured_s in field.retaken}
+        exposure = _exposure_at(scope, times_s.get((cell.x_px, cell.y_px), field.captured_s))
+        return float(scope.focus_of(exposure.view, exposure.defocus_um).defocus_um(*place_of(cell)))
 
     pairs = [(cell, true_cell(cell)) for cell in result.cells]
     seen = {true for _, true in pairs} | {true_cell(cell) for cell in result.surplus}
@@ -93,8 +92,7 @@ def score(scope: VirtualMicroscope, result: ScanResult) -> Score:
     return Score(
         pairs=pairs,
         missed=[true for true in scanned if true not in seen and true.label not in NOT_COUNTED],
-        in_focus=sum(abs(exposures[int(cell.field)].defocus_um) <= sharp_um for cell in result.cells),
-        in_focus_on_relief=sum(abs(own_defocus_um(cell)) <= sharp_um for cell in result.cells),
+        in_focus=sum(abs(own_defocus_um(cell)) <= sharp_um for cell in result.cells),
         in_monolayer=sum(
             MONOLAYER[0] <= scope.smear.layers_at(*place_of(cell)) <= MONOLAYER[1] for cell in result.cells
         ),
@@ -104,7 +102,11 @@ def score(scope: VirtualMicroscope, result: ScanResult) -> Score:
 
 def exposure_of(scope: VirtualMicroscope, field: FieldReport) -> Exposure:
     """The truth about the frame that a field was read from."""
-    after = bisect.bisect_right(scope.exposures, field.captured_s, key=lambda exposure: exposure.captured_s)
+    return _exposure_at(scope, field.captured_s)
+
+
+def _exposure_at(scope: VirtualMicroscope, captured_s: float) -> Exposure:
+    after = bisect.bisect_right(scope.exposures, captured_s, key=lambda exposure: exposure.captured_s)
     return scope.exposures[after - 1]
 
 

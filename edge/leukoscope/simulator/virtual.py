@@ -18,10 +18,10 @@ from leukoscope.simulator.carriage import Carriage
 from leukoscope.simulator.clock import VirtualClock
 from leukoscope.simulator.faults import Fault
 from leukoscope.simulator.rigs import LEADSCREW, Rig
-from leukoscope.simulator.scene import View, paint
+from leukoscope.simulator.scene import Focus, View, paint
 from leukoscope.simulator.smear import Smear
 from leukoscope.simulator.stage import VirtualStage
-from leukoscope.vision.image import Image
+from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.patch import WHITE
 
 Start = Literal["monolayer", "thick", "feathered"]
@@ -32,6 +32,7 @@ _Z_TRAVEL_UM = 1000
 _Z_HEADROOM_UM = 80
 _CAPTURE_DEADLINE_S = 2.0
 _SHAKE_UM = 3.0
+_FLAT_BEYOND = 3.0  # depths of field; so far off focus, relief makes no difference that shows
 _KEPT_EXPOSURES = 25_000  # more than an hour's scan takes
 
 
@@ -42,6 +43,7 @@ class Exposure:
     captured_s: float
     view: View
     defocus_um: float
+    """At the frame's centre."""
 
 
 class VirtualLight:
@@ -128,25 +130,20 @@ class VirtualMicroscope:
         return View((x, y), self.rig.size_px, self.rig.um_per_px, self.rig.turn)
 
     def defocus_um(self) -> float:
-        """How far Z is beyond focus. A field is flat: all of it is as sharp as its centre."""
+        """How far Z is past the focus of the frame's centre."""
         x, y, z = self._slide_position()
         return z - self._focus_z_um(x, y)
 
-    def relief_um(self, x_um: float, y_um: float) -> float:
-        """The slide's own tilt and ripple, without the stage's dome."""
-
-        def along(angle: float) -> float:
-            return x_um * math.cos(angle) + y_um * math.sin(angle)
-
-        tilt = self.rig.tilt_um_per_mm * along(self._tilt_angle) / 1000
-        wave = 2 * math.pi * along(self._ripple_angle) / _RIPPLE_WAVELENGTH_UM + self._ripple_phase
-        return tilt + self.rig.ripple_um * math.sin(wave)
+    def focus_of(self, view: View, defocus_um: float) -> Focus:
+        """The focus all over a view, given that of its centre. The stage's dome lifts a field as a whole."""
+        z_um = defocus_um + self._relief_um(*np.array(view.centre_um))
+        return Focus(lambda x_um, y_um: z_um - self._relief_um(x_um, y_um), self.rig.depth_of_field_um)
 
     def render(self) -> Image:
         """The frame at this instant. It takes no instrument time."""
         with self.clock.paused() if isinstance(self.clock, VirtualClock) else nullcontext():
             rig = self.rig
-            image = optics.defocus(self._in_focus(), self.defocus_um(), rig.um_per_px, rig.depth_of_field_um)
+            image = self._through_lens()
             if self.stage.is_shaking():
                 image = cv2.blur(image, (math.ceil(_SHAKE_UM / rig.um_per_px),) * 2)
             image = optics.shade(image, rig.vignetting, rig.edge_fading, rig.colour_cast)
@@ -167,13 +164,29 @@ class VirtualMicroscope:
         self.stage.position()  # brings the carriage up to date
         return Position(*(a + b for a, b in zip(self._zero, self.carriage.position(), strict=True)))
 
-    def _focus_z_um(self, x_um: float, y_um: float) -> float:
-        return self.relief_um(x_um, y_um) - (x_um**2 + y_um**2) / (2 * self.rig.dome_radius_um)
+    def _relief_um(self, x_um: Floats, y_um: Floats) -> Floats:
+        """The slide's own tilt and ripple."""
 
-    def _in_focus(self) -> Image:
+        def along(angle: float) -> Floats:
+            return x_um * math.cos(angle) + y_um * math.sin(angle)
+
+        tilt = self.rig.tilt_um_per_mm * along(self._tilt_angle) / 1000
+        wave = 2 * math.pi * along(self._ripple_angle) / _RIPPLE_WAVELENGTH_UM + self._ripple_phase
+        relief: Floats = tilt + self.rig.ripple_um * np.sin(wave)
+        return relief
+
+    def _focus_z_um(self, x_um: float, y_um: float) -> float:
+        dome_um = (x_um**2 + y_um**2) / (2 * self.rig.dome_radius_um)
+        return float(self._relief_um(np.array(x_um), np.array(y_um))) - dome_um
+
+    def _through_lens(self) -> Image:
+        rig, view, defocus_um = self.rig, self.view(), self.defocus_um()
         if Fault.NO_SLIDE in self.faults:
-            return np.full((*self.rig.size_px[::-1], 3), WHITE, np.uint8)
-        view, scene = self.view(), self._scene
-        if scene is None or scene[0] != view.centre_um:
-            scene = self._scene = view.centre_um, paint(self.smear, view)
-        return scene[1]
+            return np.full((*rig.size_px[::-1], 3), WHITE, np.uint8)
+        if abs(defocus_um) <= _FLAT_BEYOND * rig.depth_of_field_um:
+            return paint(self.smear, view, focus=self.focus_of(view, defocus_um))
+        if self._scene is None or self._scene[0] != view.centre_um:
+            self._scene = view.centre_um, paint(self.smear, view)
+        return optics.defocus(
+            self._scene[1], defocus_um, rig.um_per_px, rig.depth_of_field_um, self.smear.mount
+        )
