@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,10 +11,12 @@ from brokers import Mosquitto
 from devices import rig_file, schema
 from leukoscope.cli.main import main
 from leukoscope.config.file import load_config
+from leukoscope.images import images_in
 from leukoscope.instrument.assembly import open_instrument
 from leukoscope.instrument.scanning import scan_instrument
 from leukoscope.model.classifier import load_model
 from leukoscope.service.recording import open_store
+from leukoscope.simulator.drawn import NORMAL_BLOOD
 
 
 def test_the_demo_prints_what_a_subscriber_received_beside_the_truth(tmp_path, capsys):
@@ -26,13 +29,21 @@ def test_the_demo_prints_what_a_subscriber_received_beside_the_truth(tmp_path, c
     assert "6/6 cells" in err
 
 
+def normal_blood(source, folder):
+    for label, share in NORMAL_BLOOD.items():
+        (folder / label).mkdir(parents=True)
+        for path in images_in(source / label)[: round(2 * share)]:
+            shutil.copy(path, folder / label)
+    return folder
+
+
 def test_the_demo_counts_real_cells_and_mosquitto_sub_hears_of_it(data, tmp_path, capsys):
     with Mosquitto(tmp_path) as mosquitto:
         # The first call leaves a session, in which the broker keeps the result for the second.
         listen = [needs.program("mosquitto_sub"), "-h", "127.0.0.1", "-p", str(mosquitto.port)]
         listen += ["-c", "-i", "listener", "-q", "1", "-t", "leukoscope/+/result", "-W", "30"]
         subprocess.run([*listen, "-E"], check=True)
-        cells = str(data / "cells/pbc/test")
+        cells = str(normal_blood(data / "cells/pbc/test", tmp_path / "cells"))
         assert main(["demo", "--cells", cells, "--broker", mosquitto.address, "--json"]) == 0
         heard = json.loads(subprocess.run([*listen, "-C", "1"], check=True, capture_output=True).stdout)
     document = json.loads(capsys.readouterr().out)
