@@ -15,7 +15,17 @@ from leukoscope.vision.locate import locate_cells
 def find_nuclei(frame, um_per_px, field):
     """Calls every nucleus a neutrophil. A test of colour stands in for a model that rejects red-cell heaps."""
     return [
-        Cell(field, label="neutrophil", best_label="neutrophil", confidence=1.0, runner_up="", **at._asdict())
+        Cell(
+            field,
+            label="neutrophil",
+            best_label="neutrophil",
+            confidence=1.0,
+            runner_up="",
+            x_px=at.x_px,
+            y_px=at.y_px,
+            radius_px=at.radius_px,
+            cut=at.cut,
+        )
         for at in locate_cells(frame, um_per_px)
         if at.radius_px * um_per_px > 5.2 and _is_violet(frame, at)
     ]
