@@ -9,7 +9,7 @@ import numpy as np
 from public_data import bccd_cells, data_folder
 from shifts import PI_UM_PER_PX, STAINS, pi_camera
 
-from leukoscope.analysis import single_cell_patch
+from leukoscope.analysis.white_cells import single_cell_patch
 from leukoscope.images import read_image
 from leukoscope.model.classifier import load_model
 from leukoscope.model.features import EMBEDDING

@@ -17,8 +17,8 @@ from public_data import (
 )
 from shifts import PI_UM_PER_PX, STAINS, pi_camera
 
-from leukoscope.analysis import classify_cell
-from leukoscope.classes import is_white_cell
+from leukoscope.analysis.white_cells import classify_cell
+from leukoscope.domain.classes import is_white_cell
 from leukoscope.images import read_image
 from leukoscope.model.classifier import Model, load_model
 from leukoscope.parallel import in_parallel

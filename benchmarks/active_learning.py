@@ -12,10 +12,10 @@ import numpy as np
 from public_data import bccd_cells, data_folder
 from shifts import STAINS
 
-from leukoscope.agreement.distributions import student_t95
-from leukoscope.analysis import single_cell_patch
+from leukoscope.analysis.white_cells import single_cell_patch
 from leukoscope.images import images_in, read_image
 from leukoscope.model.classifier import Model, load_model
+from leukoscope.quality.agreement.distributions import student_t95
 from leukoscope.review.teaching import Candidate, most_worth_labelling
 from leukoscope_trainer.data.cells import Cells
 from leukoscope_trainer.training.adapt import adapt

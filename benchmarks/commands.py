@@ -27,7 +27,7 @@ from brokers import Mosquitto
 from devices import DEVICE, Client, Served, rig_file
 from leukoscope.cli.main import COMMANDS
 from leukoscope.model.classifier import SHIPPED_MODEL
-from leukoscope.service.envelope import public_key_text
+from leukoscope.service.deploy.envelope import public_key_text
 from leukoscope.simulator.patches import drawn_patches
 from leukoscope.simulator.rigs import LEADSCREW
 from leukoscope.simulator.smear import Smear

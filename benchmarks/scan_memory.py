@@ -41,12 +41,12 @@ class _Remote:
 
 def _scan(cells, answer):
     from leukoscope.config.scan import ScanSettings
+    from leukoscope.domain.request import ScanRequest
     from leukoscope.model.classifier import load_model
-    from leukoscope.results.request import ScanRequest
-    from leukoscope.results.store import Store
     from leukoscope.scan.loop import finder_for, scan_slide
     from leukoscope.scan.microscope import Microscope
-    from leukoscope.service.recording import Recorder
+    from leukoscope.store.recording import Recorder
+    from leukoscope.store.scans import Store
 
     with (
         _Manager() as manager,

@@ -18,8 +18,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from brokers import Mosquitto, wait_until
 from devices import Client, Served, device, rig_file
-from leukoscope.service.embedded_broker import free_port
-from leukoscope.service.envelope import public_key_text
+from leukoscope.service.deploy.envelope import public_key_text
+from leukoscope.service.mqtt.embedded_broker import free_port
 
 
 def cancel_latencies_ms(folder, trials, command, **arguments):

@@ -11,10 +11,10 @@ import numpy as np
 from public_data import data_folder
 from scan_calibrated import calibrated
 
-from leukoscope.classes import UNIDENTIFIED, WHITE_CELLS
 from leukoscope.config.scan import ScanSettings
+from leukoscope.domain.classes import UNIDENTIFIED, WHITE_CELLS
+from leukoscope.domain.flags import flags_for
 from leukoscope.model.classifier import load_model
-from leukoscope.results.flags import flags_for
 from leukoscope.scan.loop import finder_for, scan_slide
 from leukoscope.simulator.drawn import NORMAL_BLOOD
 from leukoscope.simulator.real import RealCells

@@ -13,7 +13,7 @@ from public_data import data_folder
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.svm import SVC
 
-from leukoscope.analysis import classify_cell, find_cells
+from leukoscope.analysis.white_cells import classify_cell, find_cells
 from leukoscope.images import read_colour_image
 from leukoscope.model.classifier import Model, load_model
 from leukoscope.simulator.rigs import LEADSCREW

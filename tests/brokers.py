@@ -7,7 +7,7 @@ import time
 
 import needs
 from leukoscope.config.broker import Broker
-from leukoscope.service.embedded_broker import free_port
+from leukoscope.service.mqtt.embedded_broker import free_port
 
 OPEN_AND_PERSISTENT = """\
 listener {port} 127.0.0.1

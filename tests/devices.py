@@ -15,12 +15,12 @@ from jsonschema import Draft202012Validator
 
 from brokers import wait_until
 from leukoscope.config.file import load_config
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.request import ScanRequest
 from leukoscope.instrument.assembly import open_instrument
-from leukoscope.results.cell import Cell
-from leukoscope.results.request import ScanRequest
-from leukoscope.results.store import PlacedCell
-from leukoscope.service.connection import Connection
+from leukoscope.service.mqtt.connection import Connection
 from leukoscope.service.run import running_service
+from leukoscope.store.scans import PlacedCell
 
 REPOSITORY = Path(__file__).parent.parent
 DEVICE = "bench"

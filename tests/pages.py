@@ -9,15 +9,15 @@ from playwright.sync_api import sync_playwright
 
 import needs
 from devices import REPOSITORY, device, rig_file
-from leukoscope.results.cell import Cell
-from leukoscope.results.request import ScanRequest
-from leukoscope.results.store import PlacedCell
-from leukoscope.review.desk import Desk, namesakes
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.request import ScanRequest
+from leukoscope.review.editor import ReviewEditor, namesakes
 from leukoscope.review.record import read_review
 from leukoscope.simulator.patches import drawn_patches
 from leukoscope.simulator.rigs import SMALL
 from leukoscope.simulator.smear import Smear
 from leukoscope.simulator.virtual import VirtualMicroscope
+from leukoscope.store.scans import PlacedCell
 
 # Left to itself, Chromium calls on its maker's servers.
 _QUIET = [
@@ -72,7 +72,7 @@ def review_of(store, scan_id):
         return read_review(sql, scan_id)
 
 
-class _InformedDesk(Desk):
+class _InformedDesk(ReviewEditor):
     def sign(self, beside=None):
         others = namesakes(self.store, review_of(self.store, self.scan_id).document)
         return super().sign([other["sequence"] for other in others] if beside is None else beside)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from playwright.sync_api import BrowserContext, expect
 
-from leukoscope.review.accounts import Accounts
-from leukoscope.service.controller import Controller
+from leukoscope.service.control.controller import Controller
 from leukoscope.service.web import server
+from leukoscope.store.accounts import Accounts
 from pages import paged_device, review_of, stored_slide
 
 PATIENCE_MS = int(os.environ.get("LEUKOSCOPE_PATIENCE_MS", "90000"))

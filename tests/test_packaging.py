@@ -39,7 +39,7 @@ def test_imports_between_packages_run_one_way():
 
 
 def test_vision_and_the_model_depend_on_nothing_above_them():
-    for package, allowed in (("vision", set()), ("model", {"vision", "classes"})):
+    for package, allowed in (("vision", set()), ("model", {"vision", "domain"})):
         names = [name for path in ROOT.glob(f"edge/leukoscope/{package}/**/*.py") for name in imports(path)]
         assert {name.split(".")[1] for name in names if name.startswith("leukoscope.")} <= {
             package,

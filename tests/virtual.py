@@ -3,7 +3,7 @@
 import dataclasses
 
 from leukoscope.config.scan import ScanSettings
-from leukoscope.results.cell import Cell
+from leukoscope.domain.cell import Cell
 from leukoscope.scan.loop import scan_slide
 from leukoscope.scan.report import Observer
 from leukoscope.simulator.rigs import SMALL

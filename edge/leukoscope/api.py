@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from leukoscope import UM_PER_PX_RANGE
-from leukoscope.analysis import classify_cell
+from leukoscope.analysis.white_cells import classify_cell
+from leukoscope.domain.result import Document, utc_now
 from leukoscope.errors import InputError
-from leukoscope.fields import CountedField, count_field, fields_document
 from leukoscope.images import read_image, require_colour
 from leukoscope.model.classifier import Model, load_model
 from leukoscope.model.decision import Call
-from leukoscope.results.document import Document, utc_now
+from leukoscope.sources.files import CountedField, count_field, fields_document
 from leukoscope.vision.image import Image
 from leukoscope.vision.scale import estimate_um_per_px
 

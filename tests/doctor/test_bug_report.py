@@ -18,8 +18,8 @@ from devices import rig_file
 from leukoscope import __version__
 from leukoscope.cli.main import main
 from leukoscope.doctor.journal import HIDDEN, hide
-from leukoscope.results.request import ScanRequest
-from leukoscope.results.store import FILE_NAME, Store
+from leukoscope.domain.request import ScanRequest
+from leukoscope.store.scans import FILE_NAME, Store
 from pages import desk, stored_slide
 
 # Yes to the sweep, the slide is on, back to the focus that loading stops short of, and confirm.

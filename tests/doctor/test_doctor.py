@@ -6,8 +6,8 @@ import pytest
 from brokers import Mosquitto
 from leukoscope.cli.main import main
 from leukoscope.hardware import gpio_pins
-from leukoscope.results.store import FILE_NAME, Store
 from leukoscope.simulator.faults import Fault
+from leukoscope.store.scans import FILE_NAME, Store
 from pages import stored_slide
 
 
@@ -95,7 +95,7 @@ def test_a_dead_lamp_is_noticed(rig, doctor):
     assert "check the lamp" in doctor(rig)[0]["camera"]
 
 
-def test_b18_a_closed_dma_heap_is_named(rig, doctor, monkeypatch):
+def test_a_closed_dma_heap_is_named(rig, doctor, monkeypatch):
     # The tests may run as root, to whom the kernel refuses nothing.
     monkeypatch.setattr(os, "access", lambda path, mode: "dma_heap" not in str(path))
     assert "dma_heap/system; install firmware_config/udev" in doctor(rig)[0]["permissions"]
@@ -121,7 +121,7 @@ def test_the_broker_is_tried(rig, doctor, tmp_path):
         assert "check that it runs" in doctor(rig)[0]["broker"]
 
 
-def test_b1_b15_libraries_that_fail_or_crash_on_import_are_explained(emulate, doctor, tmp_path, monkeypatch):
+def test_libraries_that_fail_or_crash_on_import_are_explained(emulate, doctor, tmp_path, monkeypatch):
     (tmp_path / "onnxruntime.py").write_text(
         "import os, resource, signal\nresource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
         "os.kill(os.getpid(), signal.SIGILL)"

@@ -22,7 +22,7 @@ from devices import DEVICE, REPOSITORY, Client
 from installation.machine import booted
 from installation.pi_stand_ins import make_like_a_pi
 from leukoscope.config.broker import Broker
-from leukoscope.service.embedded_broker import free_port
+from leukoscope.service.mqtt.embedded_broker import free_port
 from leukoscope.service.web.guards import OWN_HEADER
 
 pytestmark = pytest.mark.acceptance

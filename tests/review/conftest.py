@@ -2,9 +2,9 @@ import pytest
 from playwright.sync_api import expect
 
 from devices import device, rig_file
-from leukoscope.results.store import Store
 from leukoscope.service.web.app import create_app
 from leukoscope.service.web.guards import OWN_HEADER
+from leukoscope.store.scans import Store
 from pages import chromium
 from tabs import PATIENCE_MS, laboratory
 

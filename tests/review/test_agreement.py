@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from devices import rig_file, stored_scan
-from leukoscope.agreement.compare import compare
-from leukoscope.agreement.distributions import fisher_p, student_t95
-from leukoscope.agreement.manual import read_manual
 from leukoscope.cli.main import main
+from leukoscope.domain.request import ScanRequest
 from leukoscope.errors import InputError
+from leukoscope.quality.agreement.compare import compare
+from leukoscope.quality.agreement.distributions import fisher_p, student_t95
+from leukoscope.quality.agreement.manual import read_manual
 from leukoscope.reports.formats import write_report
-from leukoscope.results.request import ScanRequest
 from pages import desk, example, stored_slide
 
 

@@ -13,11 +13,11 @@ from playwright.sync_api import expect
 
 from brokers import Mosquitto
 from devices import DEVICE, Client
+from leukoscope.domain.request import ScanRequest
 from leukoscope.images import write_image
-from leukoscope.results.request import ScanRequest
-from leukoscope.review.accounts import Accounts
 from leukoscope.review.labels import KEYS
-from leukoscope.service.envelope import public_key_text
+from leukoscope.service.deploy.envelope import public_key_text
+from leukoscope.store.accounts import Accounts
 from leukoscope_trainer.cli.main import main as train
 from leukoscope_trainer.deployment import create_key
 from pages import desk, drawn_field, paged_device, review_of, stored_slide

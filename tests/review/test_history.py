@@ -5,8 +5,8 @@ from datetime import date
 import pytest
 
 from devices import stored_scan
-from leukoscope.results.request import ScanRequest
-from leukoscope.review.history import Search, find_scans
+from leukoscope.domain.request import ScanRequest
+from leukoscope.store.search import Search, find_scans
 from pages import desk, stored_slide
 
 

@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from devices import device, rig_file, stored_scan
 from leukoscope.cli.main import main
 from leukoscope.config.report import DEFAULT_SETTINGS
+from leukoscope.domain import absolute, flags
+from leukoscope.domain.differential import differential
 from leukoscope.images import write_image
 from leukoscope.reports import MEDIA_TYPES
-from leukoscope.reports.content import lines_of
-from leukoscope.results import absolute, flags
-from leukoscope.results.differential import differential
+from leukoscope.reports.content import content_of
 from leukoscope.service.web.app import create_app
 from pages import chromium, desk, drawn_field
 
@@ -115,7 +115,7 @@ def test_every_figure_is_what_a_hand_calculation_gives(monocytes, neutrophils, e
         ["monocyte"] * monocytes + ["neutrophil"] * neutrophils + ["erythroblast"] * erythroblasts
     )
     document = {**tally, "flags": [], "absolute": absolute.absolute_counts(tally, float(wbc), True)}
-    lines = {line.label: line for line in lines_of(document, DEFAULT_SETTINGS)}
+    lines = {line.label: line for line in content_of(document, DEFAULT_SETTINGS).lines}
     nucleated = total + erythroblasts if 20 * erythroblasts >= total else total
     assert lines["monocyte"].absolute.value == by_hand(wbc * monocytes, nucleated, "0.01")
     assert lines["monocyte"].percent.value == by_hand(100 * monocytes, total, "0.1")

@@ -41,12 +41,12 @@ def test_only_what_a_person_vouches_for_is_exported(store):
     for scan in (signed, drawn, reopened):
         desk(store, scan).sign()
     desk(store, reopened).comment("to be looked at again")
-    assert [(lesson.cell, lesson.label, lesson.basis) for lesson in reviewed_cells(store, False)] == [
+    assert [(cell.id, cell.label, cell.basis) for cell in reviewed_cells(store, False)] == [
         (cells[1], "artefact", "labelled"),
         (cells[0], "neutrophil", "labelled"),
         (accepted[0], "monocyte", "signed"),
     ]
-    assert [lesson.basis for lesson in reviewed_cells(store, False, limit=2)] == ["labelled"] * 2
+    assert [cell.basis for cell in reviewed_cells(store, False, limit=2)] == ["labelled"] * 2
 
 
 def test_an_export_of_nothing_says_so(store):

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from brokers import wait_until
 from devices import Served, rig_file
 from leukoscope.images import write_image
-from leukoscope.review.history import Search, find_scans
+from leukoscope.store.search import Search, find_scans
 from pages import drawn_field
 from tabs import button, click, press, read_barcode, watched_context
 

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from leukoscope.review.accounts import Accounts
+from leukoscope.store.accounts import Accounts
 from tabs import PASSWORD, click, confirm_signature, counted, log_in, press, saved, sign
 
 A, B = "Reviewer Å", "Reviewer B"

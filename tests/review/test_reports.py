@@ -15,14 +15,14 @@ from pydantic import ValidationError
 from leukoscope.cli.main import main
 from leukoscope.config.file import load_config
 from leukoscope.config.report import DEFAULT_SETTINGS, ReportSection
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.result import result_document, utc_now
 from leukoscope.images import write_image
 from leukoscope.reports import MEDIA_TYPES
-from leukoscope.reports.content import lines_of
+from leukoscope.reports.content import content_of
 from leukoscope.reports.formats import report_text
 from leukoscope.reports.gallery import Gallery, shown_cells
-from leukoscope.results.cell import Cell
-from leukoscope.results.document import result_document, utc_now
-from leukoscope.results.text import NOTICE
+from leukoscope.reports.text import NOTICE
 from pages import desk, drawn_field, example, review_of, stored_slide
 
 SLIDE = ["neutrophil"] * 17 + ["lymphocyte", "monocyte", "blast", "erythroblast"]
@@ -40,7 +40,9 @@ def counted(**counts):
 
 
 def marks(document, settings=DEFAULT_SETTINGS):
-    return {line.label: line.percent.mark for line in lines_of(document, settings) if line.percent.mark}
+    return {
+        line.label: line.percent.mark for line in content_of(document, settings).lines if line.percent.mark
+    }
 
 
 def fhir(document):
@@ -92,8 +94,8 @@ def test_a_class_is_not_called_low_while_unidentified_cells_could_make_it_up():
 
 
 def test_figures_are_rounded_once():
-    assert lines_of(counted(neutrophil=1, lymphocyte=99), DEFAULT_SETTINGS)[0].interval95 == (0, 5.4)
-    assert lines_of(counted(neutrophil=40, lymphocyte=34), DEFAULT_SETTINGS)[0].percent.value == 54.1
+    assert content_of(counted(neutrophil=1, lymphocyte=99), DEFAULT_SETTINGS).lines[0].interval95 == (0, 5.4)
+    assert content_of(counted(neutrophil=40, lymphocyte=34), DEFAULT_SETTINGS).lines[0].percent.value == 54.1
 
 
 def test_a_laboratorys_ranges_replace_all_the_adult_ones():

@@ -19,10 +19,10 @@ from leukoscope.cli.main import main
 from leukoscope.config.file import load_config
 from leukoscope.config.web import WebSection
 from leukoscope.errors import ConfigError
-from leukoscope.review.accounts import Accounts
 from leukoscope.service.web import sessions
 from leukoscope.service.web.guards import OWN_HEADER, is_our_name
 from leukoscope.service.web.sessions import LockedError, LoginError, Sessions
+from leukoscope.store.accounts import Accounts
 from pages import paged_device, stored_slide
 
 NAME, PASSWORD = "Reviewer Å", "a long password"

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from benchmarks.public_data import bccd_fields, bccd_types, recall_and_precision, typed_answers
 
-from leukoscope.analysis import find_cells
+from leukoscope.analysis.white_cells import find_cells
 from leukoscope.cli.main import COMMANDS, main
 from leukoscope.images import read_image
 from leukoscope.model.classifier import load_model

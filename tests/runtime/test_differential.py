@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leukoscope.classes import NOT_COUNTED, PER_100_WHITE_CELLS, WHITE_CELLS, class_name
-from leukoscope.results.cell import Cell
-from leukoscope.results.differential import differential
-from leukoscope.results.flags import flags_for
-from leukoscope.results.interval import interval95_percent
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.classes import NOT_COUNTED, PER_100_WHITE_CELLS, WHITE_CELLS, class_name
+from leukoscope.domain.differential import differential
+from leukoscope.domain.flags import flags_for
+from leukoscope.domain.interval import interval95_percent
 
 
 @pytest.mark.parametrize(

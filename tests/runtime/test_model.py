@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leukoscope.analysis import classify_cell
+from leukoscope.analysis.white_cells import classify_cell
 from leukoscope.errors import ModelError
 from leukoscope.model.classifier import SHIPPED_MODEL, Model, load_model
 from leukoscope.model.decision import couple, decide

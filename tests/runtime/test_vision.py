@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leukoscope.fields import Estimate, pooled_scales
+from leukoscope.sources.files import Estimate, pooled_scales
 from leukoscope.vision.keypoints import ofast_keypoints, sift_descriptors, stretched_grey
 from leukoscope.vision.locate import locate_cells
 from leukoscope.vision.patch import PATCH_PX, WHITE, centre_crop, cut_patch

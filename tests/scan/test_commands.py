@@ -15,7 +15,7 @@ from leukoscope.images import images_in
 from leukoscope.instrument.assembly import open_instrument
 from leukoscope.instrument.scanning import scan_instrument
 from leukoscope.model.classifier import load_model
-from leukoscope.service.recording import open_store
+from leukoscope.store.recording import open_store
 from leukoscope.simulator.drawn import NORMAL_BLOOD
 
 

@@ -100,7 +100,7 @@ def test_the_scan_walks_to_the_monolayer(rig, start):
     assert assert_each_cell_counted_once(scope, result).in_monolayer == 20
 
 
-def test_b11_the_estimate_comes_first_and_holds():
+def test_the_estimate_comes_first_and_holds():
     scope, diary = small_scope(per_mm2=15, size_px=(560, 420), rig=FLEXURE), Diary()
     result = scan(scope, 25, diary)
     first = diary.progress[0]
@@ -112,7 +112,7 @@ def test_b11_the_estimate_comes_first_and_holds():
     assert (diary.progress[-1].cells, diary.progress[-1].time_left_s) == (25, 0)
 
 
-def test_b13_the_scan_stops_at_its_target():
+def test_the_scan_stops_at_its_target():
     scope, diary = small_scope(per_mm2=400), Diary()
     result = scan(scope, 25, diary)
     assert result.document("id", {})["total"] == len(diary.cells) == 25

@@ -48,7 +48,7 @@ def test_a_fault_stops_the_scan_keeps_its_cells_and_is_named(fault, cause, words
 
 
 @pytest.mark.parametrize("start", ["monolayer", "thick"])
-def test_b12_an_unmoving_image_is_noticed_within_two_moves(start):
+def test_an_unmoving_image_is_noticed_within_two_moves(start):
     scope = small_scope(start=start)
     scope.faults.add(Fault.STALLED_MOTOR)
     result = scan(scope)
@@ -125,7 +125,7 @@ def test_a_bug_is_not_swallowed_but_motion_stops():
 
 
 @pytest.mark.parametrize("lacking", ["limits", "room"])
-def test_b12_a_stage_without_limits_or_outside_them_does_not_move(lacking):
+def test_a_stage_without_limits_or_outside_them_does_not_move(lacking):
     scope = small_scope()
     limits = None if lacking == "limits" else Limits(scope.limits.low._replace(x_um=50), scope.limits.high)
     result = scan_slide(dataclasses.replace(scope.for_scan(), limits=limits), find_nuclei)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from brokers import wait_until
 from devices import device, rig_file, schema, stored_scan
 from leukoscope.errors import InputError
-from leukoscope.service.commands import parse_command
+from leukoscope.service.mqtt.commands import parse_command
 
 SLOW = {"real_time": True}
 BAD_COMMANDS = [
@@ -99,7 +99,7 @@ def test_a_repeated_command_is_refused_after_a_restart_too(tmp_path, mosquitto, 
         wait_until(lambda: client.last("availability") == "offline")
 
 
-def test_b16_a_retained_command_moves_nothing_when_sent_or_on_reconnecting(service, client):
+def test_a_retained_command_moves_nothing_when_sent_or_on_reconnecting(service, client):
     reply = client.ask_raw(json.dumps({"id": "kept", "command": "move", "x_um": 5}), retain=True)
     assert "retained" in reply["reason"]
     service.connections[0].restart()

@@ -7,11 +7,12 @@ from gpiozero.pins.mock import MockFactory
 from brokers import wait_until
 from devices import device, rig_file, stored_scan
 from leukoscope.config.file import load_config
+from leukoscope.domain.request import ScanRequest
 from leukoscope.errors import HardwareError, InputError
-from leukoscope.results.database import StoreError
-from leukoscope.results.request import ScanRequest
-from leukoscope.service import button, keeper, run
+from leukoscope.service import run
+from leukoscope.service.control import button, lender
 from leukoscope.simulator.faults import Fault
+from leukoscope.store.database import StoreError
 from pages import desk
 
 
@@ -56,7 +57,7 @@ def test_a_slide_is_loaded_and_confirmed_before_a_stage_without_endstops_scans(t
 
 
 def test_a_hung_camera_ends_the_scan_and_the_instrument_is_reopened(tmp_path, monkeypatch):
-    monkeypatch.setattr(keeper, "_REOPEN_EVERY_S", 0)
+    monkeypatch.setattr(lender, "_REOPEN_EVERY_S", 0)
     with device(rig_file(tmp_path)) as service:
         controller, states = service.controller, []
         controller.watch(states.append)

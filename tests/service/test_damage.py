@@ -10,12 +10,11 @@ from brokers import wait_until
 from devices import device, rig_file, stored_scan
 from leukoscope.cli.main import main
 from leukoscope.config.file import load_config
-from leukoscope.results import database
-from leukoscope.results.database import StoreError
-from leukoscope.results.integrity import check_store
-from leukoscope.results.request import ScanRequest
-from leukoscope.results.store import FILE_NAME, Store
-from leukoscope.service import recording
+from leukoscope.domain.request import ScanRequest
+from leukoscope.store import database, recording
+from leukoscope.store.database import StoreError
+from leukoscope.store.integrity import check_store
+from leukoscope.store.scans import FILE_NAME, Store
 from pages import stored_slide
 
 PAGE_BYTES = 4096

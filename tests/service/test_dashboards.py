@@ -14,10 +14,10 @@ import needs
 from brokers import wait_until
 from devices import DEVICE, REPOSITORY, device, rig_file
 from leukoscope.cli.main import main
-from leukoscope.service.board import LEAVES, Board
-from leukoscope.service.connection import Message
-from leukoscope.service.embedded_broker import free_port
-from leukoscope.service.subscriber import Subscriber
+from leukoscope.service.mqtt.connection import Message
+from leukoscope.service.mqtt.embedded_broker import free_port
+from leukoscope.service.mqtt.overview import LEAVES, DeviceOverview
+from leukoscope.service.mqtt.subscriber import Subscriber
 
 
 def render(template, **values):
@@ -78,17 +78,17 @@ def test_watch_lists_present_and_absent_devices(tmp_path, mosquitto, client, cap
 
 
 def test_the_board_shows_progress_and_results_of_a_real_scan(tmp_path, mosquitto, client):
-    board, tables = Board(), ""
+    overview, tables = DeviceOverview(), ""
     with Subscriber(mosquitto.broker, "leukoscope/+/+") as subscriber, device(rig_file(tmp_path, mosquitto)):
         client.wait_online()
         client.send("start", sample_id="S-17")
         for message in subscriber.messages(60):
-            board.hear(message)
-            tables += board.table()
+            overview.hear(message)
+            tables += overview.table()
             if message.topic.endswith("result"):
                 break
     assert "[##########] 3/3" in tables
-    assert "#1 S-17 3 cells, complete, unreviewed, simulated; SHORT_COUNT" in board.table()
+    assert "#1 S-17 3 cells, complete, unreviewed, simulated; SHORT_COUNT" in overview.table()
 
 
 KEYS = ["state", "model", "id", "percent", "flags", "total", "status", "review", "result_id", "sample_id"]
@@ -101,10 +101,10 @@ JUNK = st.recursive(
 
 @given(st.dictionaries(st.sampled_from(LEAVES), JUNK, min_size=1))
 def test_no_message_breaks_the_board_or_steers_the_terminal(messages):
-    board = Board()
+    overview = DeviceOverview()
     for leaf, body in messages.items():
-        board.hear(Message(f"leukoscope/odd/{leaf}", json.dumps(body).encode(), False))
-    _, row = board.table().split("\n")
+        overview.hear(Message(f"leukoscope/odd/{leaf}", json.dumps(body).encode(), False))
+    _, row = overview.table().split("\n")
     assert row.isprintable()
 
 

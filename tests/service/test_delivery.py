@@ -12,11 +12,11 @@ import pytest
 from brokers import OPEN_AND_PERSISTENT, Mosquitto, wait_until
 from devices import Client, Served, device, rig_file, stored_scan
 from leukoscope.config.file import load_config
-from leukoscope.results.store import INTERRUPTED, Store
-from leukoscope.service import sender
-from leukoscope.service.connection import Connection
-from leukoscope.service.publisher import Publisher
-from leukoscope.service.subscriber import Subscriber
+from leukoscope.service.mqtt import sender
+from leukoscope.service.mqtt.connection import Connection
+from leukoscope.service.mqtt.publisher import Publisher
+from leukoscope.service.mqtt.subscriber import Subscriber
+from leukoscope.store.scans import INTERRUPTED, Store
 
 
 @contextmanager
@@ -107,7 +107,7 @@ def test_a_result_that_the_broker_forbids_stays_in_the_outbox(tmp_path, caplog, 
         assert wait_until(lambda: results)[0]["id"] == document["id"]
 
 
-def test_b17_a_handler_that_raises_does_not_end_delivery(mosquitto):
+def test_a_handler_that_raises_does_not_end_delivery(mosquitto):
     heard = []
     connection = Connection(mosquitto.broker)
     connection.subscribe("numbers", lambda message: heard.append(int(message.payload)))
@@ -120,7 +120,7 @@ def test_b17_a_handler_that_raises_does_not_end_delivery(mosquitto):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
-def test_b17_a_dead_network_thread_is_replaced(tmp_path, mosquitto, client):
+def test_a_dead_network_thread_is_replaced(tmp_path, mosquitto, client):
     with device(rig_file(tmp_path, mosquitto)) as service:
         client.wait_online()
         doomed = service.connections[0]._client
@@ -132,7 +132,7 @@ def test_b17_a_dead_network_thread_is_replaced(tmp_path, mosquitto, client):
         assert client.ask("status")["status"] == "ok"
 
 
-def test_b17_a_result_is_kept_and_sent_again_when_no_acknowledgement_comes(
+def test_a_result_is_kept_and_sent_again_when_no_acknowledgement_comes(
     tmp_path, mosquitto, caplog, monkeypatch
 ):
     monkeypatch.setattr(Connection.deliver, "__defaults__", (0.5,))

@@ -14,9 +14,9 @@ from devices import DEVICE, device, rig_file, schema
 from leukoscope.errors import ModelError
 from leukoscope.model import file as model_file
 from leukoscope.model.classifier import Model, load_model
-from leukoscope.service import envelope
-from leukoscope.service.envelope import public_key_text, seal, unseal
-from leukoscope.service.models import InstalledModels
+from leukoscope.service.deploy import envelope
+from leukoscope.service.deploy.envelope import public_key_text, seal, unseal
+from leukoscope.service.deploy.models import InstalledModels
 from leukoscope_trainer import deployment
 from leukoscope_trainer.cli.main import main
 from pages import desk, stored_slide

@@ -7,12 +7,12 @@ import pytest
 from brokers import wait_until
 from devices import Client, Served, device, rig_file
 from leukoscope.cli.main import main
+from leukoscope.domain.request import ScanRequest
 from leukoscope.errors import HardwareError
 from leukoscope.hardware.loading import SlideLoader
-from leukoscope.results.request import ScanRequest
-from leukoscope.review.history import Search, find_scans
 from leukoscope.scan.report import ScanResult
-from leukoscope.service.recording import Recorder
+from leukoscope.store.recording import Recorder
+from leukoscope.store.search import Search, find_scans
 
 
 def by_command(rig):

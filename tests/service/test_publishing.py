@@ -4,12 +4,12 @@ import pytest
 
 from brokers import Mosquitto
 from leukoscope.config.broker import BrokerError, parse_broker
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.result import result_document, utc_now
 from leukoscope.errors import InputError
-from leukoscope.results.cell import Cell
-from leukoscope.results.document import result_document, utc_now
-from leukoscope.service.embedded_broker import embedded_broker
-from leukoscope.service.publisher import Publisher
-from leukoscope.service.subscriber import ResultSubscriber, Subscriber
+from leukoscope.service.mqtt.embedded_broker import embedded_broker
+from leukoscope.service.mqtt.publisher import Publisher
+from leukoscope.service.mqtt.subscriber import ResultSubscriber, Subscriber
 
 
 @pytest.fixture(params=["embedded", "mosquitto"])

@@ -15,9 +15,9 @@ from devices import DEVICE, REPOSITORY, Client, device, rig_file
 from leukoscope.config.broker import Broker, BrokerError, read_password
 from leukoscope.config.file import load_config
 from leukoscope.errors import ConfigError
-from leukoscope.service.connection import Connection
-from leukoscope.service.envelope import public_key_text
-from leukoscope.service.subscriber import Subscriber
+from leukoscope.service.deploy.envelope import public_key_text
+from leukoscope.service.mqtt.connection import Connection
+from leukoscope.service.mqtt.subscriber import Subscriber
 from leukoscope_trainer.deployment import create_key, deploy
 
 SHIPPED = REPOSITORY / "firmware_config/mosquitto"

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 
 from devices import device, rig_file, stored_scan
 from leukoscope.config.file import load_config
-from leukoscope.results import store as store_module
-from leukoscope.results.absolute import absolute_counts
-from leukoscope.results.cell import Cell
-from leukoscope.results.database import StoreError
-from leukoscope.results.differential import differential
-from leukoscope.results.request import ScanRequest
-from leukoscope.results.store import FILE_NAME, Field, PlacedCell, Store
-from leukoscope.service.recording import open_store
+from leukoscope.domain.absolute import absolute_counts
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.differential import differential
+from leukoscope.domain.request import ScanRequest
+from leukoscope.store import scans as store_module
+from leukoscope.store.database import StoreError
+from leukoscope.store.recording import open_store
+from leukoscope.store.scans import FILE_NAME, Field, PlacedCell, Store
 from pages import desk
 
 MODEL = {"id": "m", "recipe": "default"}

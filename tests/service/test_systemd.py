@@ -78,7 +78,7 @@ def test_systemd_is_told_through_an_abstract_socket_too(monkeypatch):
         assert listener.recv(100) == b"READY=1"
 
 
-def test_b15_the_onnxruntime_that_dies_on_a_pi_4_cannot_be_installed():
+def test_the_onnxruntime_that_dies_on_a_pi_4_cannot_be_installed():
     dependencies = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["dependencies"]
     (onnxruntime,) = (wanted for wanted in map(Requirement, dependencies) if wanted.name == "onnxruntime")
     assert "1.21.0" not in onnxruntime.specifier

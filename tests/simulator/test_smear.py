@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from leukoscope.analysis import classify_cell
+from leukoscope.analysis.white_cells import classify_cell
 from leukoscope.errors import InputError
 from leukoscope.images import read_image, write_image
 from leukoscope.model.classifier import load_model

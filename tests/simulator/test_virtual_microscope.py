@@ -93,7 +93,7 @@ def test_the_geometry_tells_how_the_view_follows_the_stage():
     assert shift_px(before, scope.render(), 0.35) == pytest.approx((90, -40), abs=1.5)
 
 
-def test_b12_the_flexure_rides_a_dome():
+def test_the_flexure_rides_a_dome():
     scope = small_scope(rig=FLEXURE, tilt_um_per_mm=0, ripple_um=0, backlash=ZERO)
     defocus_um = []
     for x_um in (-3000, 0, 3000):

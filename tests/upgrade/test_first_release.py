@@ -25,10 +25,10 @@ from devices import REPOSITORY, Client, device
 from leukoscope.cli.main import main
 from leukoscope.config.file import load_config
 from leukoscope.instrument.calibration import load_calibration
-from leukoscope.results import migrations
-from leukoscope.results.database import StoreError
-from leukoscope.results.store import FILE_NAME, Store
 from leukoscope.service.web.guards import OWN_HEADER
+from leukoscope.store import migrations
+from leukoscope.store.database import StoreError
+from leukoscope.store.scans import FILE_NAME, Store
 
 FIRST_RELEASE = "d1c0e6e"
 REBUILD_CELLS = """

@@ -9,19 +9,19 @@ import json
 from pathlib import Path
 
 import cv2
+from leukoscope.results.cell import Cell
+from leukoscope.results.request import ScanRequest
+from leukoscope.results.store import PlacedCell
+from leukoscope.review.accounts import Accounts
+from leukoscope.review.desk import Desk
+from leukoscope.service.recording import open_store
 
 import leukoscope
 from leukoscope.cli.main import main
 from leukoscope.config.file import load_config
 from leukoscope.instrument.calibration import load_calibration
 from leukoscope.reports.formats import report_text
-from leukoscope.results.cell import Cell
-from leukoscope.results.request import ScanRequest
-from leukoscope.results.store import PlacedCell
-from leukoscope.review.accounts import Accounts
-from leukoscope.review.desk import Desk
 from leukoscope.review.record import read_review
-from leukoscope.service.recording import open_store
 from leukoscope.simulator.patches import drawn_patches
 from leukoscope_trainer.cli.main import main as train
 

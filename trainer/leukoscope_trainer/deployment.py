@@ -13,11 +13,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from leukoscope.config.broker import Broker, BrokerError, checked_device_id
 from leukoscope.errors import InputError
-from leukoscope.service.board import printable
-from leukoscope.service.connection import Connection
-from leukoscope.service.envelope import seal
-from leukoscope.service.subscriber import Subscriber, json_object
-from leukoscope.service.topics import split_topic, topic
+from leukoscope.service.deploy.envelope import seal
+from leukoscope.service.mqtt.connection import Connection
+from leukoscope.service.mqtt.overview import printable
+from leukoscope.service.mqtt.subscriber import Subscriber, json_object
+from leukoscope.service.mqtt.topics import split_topic, topic
 
 _ROLL_CALL_S = 5.0
 

@@ -10,7 +10,7 @@ from leukoscope.cli.stored import add_config, existing_store
 from leukoscope.errors import InputError
 
 if TYPE_CHECKING:
-    from leukoscope.agreement.device import Result
+    from leukoscope.quality.agreement.device import Result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,12 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from leukoscope.agreement.compare import compare
-    from leukoscope.agreement.device import counts_by_sample, some_of
-    from leukoscope.agreement.manual import read_manual
-    from leukoscope.agreement.study import Study
     from leukoscope.durable import write_durably
     from leukoscope.outputs import AGREEMENT, check_output
+    from leukoscope.quality.agreement.compare import compare
+    from leukoscope.quality.agreement.device import counts_by_sample, some_of
+    from leukoscope.quality.agreement.manual import read_manual
+    from leukoscope.quality.agreement.study import Study
 
     if args.report:
         if args.report.suffix.lower() != ".html":
@@ -61,8 +61,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _results(args: argparse.Namespace) -> "tuple[list[Result], list[str]]":
-    from leukoscope.agreement.device import saved_results, stored_results
     from leukoscope.config.file import load_config
+    from leukoscope.quality.agreement.device import saved_results, stored_results
 
     if args.results:
         return saved_results(args.results)

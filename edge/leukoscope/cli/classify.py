@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @quiet_decoders()
 def run(args: argparse.Namespace) -> int:
-    from leukoscope.batch import classify_files
+    from leukoscope.analysis.batch import classify_files
     from leukoscope.images import image_paths
     from leukoscope.model.classifier import load_model
 

@@ -15,7 +15,7 @@ from leukoscope.errors import InputError
 from leukoscope.progress import progress
 
 if TYPE_CHECKING:
-    from leukoscope.fields import CountedField
+    from leukoscope.sources.files import CountedField
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,11 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @quiet_decoders()
 def run(args: argparse.Namespace) -> int:
-    from leukoscope.fields import count_fields, fields_document
+    from leukoscope.domain.result import utc_now
     from leukoscope.images import image_paths
     from leukoscope.model.classifier import load_model
-    from leukoscope.results.document import utc_now
-    from leukoscope.results.text import result_table
+    from leukoscope.reports.text import result_table
+    from leukoscope.sources.files import count_fields, fields_document
 
     started_utc = utc_now()
     model = load_model(args.model)
@@ -73,7 +73,7 @@ def _prepare(folder: Path, inputs: list[Path]) -> None:
 
 def _save_marked(field: "CountedField", folder: Path) -> None:
     from leukoscope.images import read_image, write_image
-    from leukoscope.results.marks import marked
+    from leukoscope.reports.marks import marked
 
     # Fields from different folders may share a name, and nothing is overwritten.
     target, number = folder / f"{field.path.stem}.marked.jpg", 1

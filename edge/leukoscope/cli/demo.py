@@ -15,10 +15,10 @@ from leukoscope.cli.scan import add_target, exit_status
 
 if TYPE_CHECKING:
     from leukoscope.config.broker import Broker
+    from leukoscope.domain.result import Document
     from leukoscope.model.classifier import Model
-    from leukoscope.results.document import Document
     from leukoscope.scan.report import Observer
-    from leukoscope.service.publisher import Publisher
+    from leukoscope.service.mqtt.publisher import Publisher
     from leukoscope.simulator.virtual import VirtualMicroscope
 
 _DEVICE = "demo"
@@ -65,9 +65,9 @@ def _demo(args: argparse.Namespace) -> int:
     from leukoscope.model.classifier import load_model
     from leukoscope.reports.formats import write_report
     from leukoscope.reports.gallery import Gallery
-    from leukoscope.results.text import result_table
-    from leukoscope.service.publisher import Publisher
-    from leukoscope.service.subscriber import ResultSubscriber
+    from leukoscope.reports.text import result_table
+    from leukoscope.service.mqtt.publisher import Publisher
+    from leukoscope.service.mqtt.subscriber import ResultSubscriber
 
     model, scope, gallery = load_model(args.model), _microscope(args), Gallery()
     smear = (
@@ -106,7 +106,7 @@ def _microscope(args: argparse.Namespace) -> "VirtualMicroscope":
 def _broker(args: argparse.Namespace) -> "AbstractContextManager[Broker]":
     if args.broker:
         return nullcontext(chosen_broker(args))
-    from leukoscope.service.embedded_broker import embedded_broker
+    from leukoscope.service.mqtt.embedded_broker import embedded_broker
 
     return embedded_broker()
 
@@ -120,7 +120,7 @@ def _scan(
 ) -> "Document":
     from leukoscope.cli.scan_progress import progress_bar
     from leukoscope.config.scan import ScanSettings
-    from leukoscope.results.document import new_result_id
+    from leukoscope.domain.result import new_result_id
     from leukoscope.scan.cancel import Cancel
     from leukoscope.scan.loop import finder_for, scan_slide
     from leukoscope.scan.report import Observer, Observers, Progress

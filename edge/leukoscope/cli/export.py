@@ -34,16 +34,16 @@ def run(args: argparse.Namespace) -> int:
     if args.folder.exists() and any(args.folder.iterdir()):
         raise InputError(f"{args.folder} is not empty; choose a new folder")
     with existing_store(config) as store:
-        lessons = reviewed_cells(store, config.stage.driver == "simulated", args.limit)
-        for name, content in progress(training_files(store, lessons), "cells", len(lessons)):
+        cells = reviewed_cells(store, config.stage.driver == "simulated", args.limit)
+        for name, content in progress(training_files(store, cells), "cells", len(cells)):
             (args.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (args.folder / name).write_bytes(content)
-    counts = dict(Counter(lesson.label for lesson in lessons).most_common())
+    counts = dict(Counter(cell.label for cell in cells).most_common())
     if args.json:
-        print(json.dumps({"path": str(args.folder), "cells": len(lessons), "counts": counts}))
+        print(json.dumps({"path": str(args.folder), "cells": len(cells), "counts": counts}))
         return 0
     listed = ", ".join(f"{label} {count}" for label, count in counts.items())
-    print(f"Wrote {len(lessons)} cells to {args.folder}: {listed}.")
-    if len(lessons) == args.limit:
+    print(f"Wrote {len(cells)} cells to {args.folder}: {listed}.")
+    if len(cells) == args.limit:
         print("That is the limit; raise --limit for more.")
     return 0

@@ -12,12 +12,12 @@ from leukoscope.config.scan import MAX_TARGET_CELLS
 from leukoscope.errors import HardwareError, InputError
 
 if TYPE_CHECKING:
+    from leukoscope.domain.request import ScanRequest
+    from leukoscope.domain.result import Document
     from leukoscope.instrument.assembly import Instrument
     from leukoscope.model.classifier import Model
-    from leukoscope.results.document import Document
-    from leukoscope.results.request import ScanRequest
-    from leukoscope.results.store import Store
     from leukoscope.scan.report import Observer
+    from leukoscope.store.scans import Store
 
 
 def add_target(parser: argparse.ArgumentParser, default: int | None) -> None:
@@ -60,13 +60,13 @@ def run(args: argparse.Namespace) -> int:
 
     from leukoscope.cli.loading import prompt_loading
     from leukoscope.config.file import load_config
+    from leukoscope.domain.request import ScanRequest, first_problem
     from leukoscope.instrument.assembly import open_instrument
     from leukoscope.reports.formats import write_report
     from leukoscope.reports.gallery import Gallery
-    from leukoscope.results.request import ScanRequest, first_problem
-    from leukoscope.results.text import result_table
-    from leukoscope.service.models import InstalledModels
-    from leukoscope.service.recording import open_store
+    from leukoscope.reports.text import result_table
+    from leukoscope.service.deploy.models import InstalledModels
+    from leukoscope.store.recording import open_store
 
     config, gallery = load_config(args.config), Gallery()
     try:
@@ -101,7 +101,7 @@ def _scan(
     from leukoscope.instrument.scanning import scan_instrument
     from leukoscope.scan.cancel import Cancel
     from leukoscope.scan.report import Observers
-    from leukoscope.service.recording import Recorder
+    from leukoscope.store.recording import Recorder
 
     instrument.check_ready()
     target = request.target or instrument.config.scan.target_cells

@@ -8,7 +8,7 @@ from leukoscope.errors import InputError
 
 if TYPE_CHECKING:
     from leukoscope.config.rig import Config
-    from leukoscope.results.store import Store
+    from leukoscope.store.scans import Store
 
 
 def add_config(parser: "argparse._ActionsContainer", *, required: bool = True) -> None:
@@ -20,8 +20,8 @@ def add_config(parser: "argparse._ActionsContainer", *, required: bool = True) -
 
 def existing_store(config: "Config") -> "Store":
     """The store, or InputError if the device has never made one."""
-    from leukoscope.results.database import was_made
-    from leukoscope.results.store import FILE_NAME, Store
+    from leukoscope.store.database import was_made
+    from leukoscope.store.scans import FILE_NAME, Store
 
     if not was_made(config.state_dir / FILE_NAME):
         raise InputError(f"{config.state_dir} holds no scans")

@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from leukoscope.config.file import load_config
-    from leukoscope.results.store import Store
-    from leukoscope.review.accounts import Accounts, checked_name
+    from leukoscope.store.accounts import Accounts, checked_name
+    from leukoscope.store.scans import Store
 
     if (args.action in ("add", "remove")) != (args.name is not None):
         raise InputError("add and remove take a NAME, and list and unlock take none")

@@ -19,17 +19,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from leukoscope.service.board import LEAVES, Board
-    from leukoscope.service.subscriber import Subscriber
-    from leukoscope.service.topics import ANY_DEVICE, topic
+    from leukoscope.service.mqtt.overview import LEAVES, DeviceOverview
+    from leukoscope.service.mqtt.subscriber import Subscriber
+    from leukoscope.service.mqtt.topics import ANY_DEVICE, topic
 
-    broker, board, shown = chosen_broker(args), Board(), None
+    broker, overview, shown = chosen_broker(args), DeviceOverview(), None
     subscriber = Subscriber(broker, *(topic(ANY_DEVICE, leaf) for leaf in LEAVES))
     with subscriber, contextlib.suppress(KeyboardInterrupt):
         while True:
             for message in subscriber.messages(2.0 if args.once else _REFRESH_S):
-                board.hear(message)
-            table = board.table()
+                overview.hear(message)
+            table = overview.table()
             if not subscriber.connection.connected.is_set():
                 table += f"\nBroker {broker} is out of reach, so this may be out of date."
             if args.once:

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator, model_validator
 
-from leukoscope.classes import PER_100_WHITE_CELLS, REVIEWERS_CLASSES, UNIDENTIFIED, WHITE_CELLS
 from leukoscope.config.section import Section, refuse_unknown_keys
+from leukoscope.domain.classes import PER_100_WHITE_CELLS, REVIEWERS_CLASSES, UNIDENTIFIED, WHITE_CELLS
 
 Range = tuple[float, float]
 _Line = Annotated[str, Field(min_length=1, max_length=60)]

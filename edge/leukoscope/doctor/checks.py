@@ -47,7 +47,7 @@ def examine(config_path: Path | None) -> Iterator[Finding]:
 
 def _examine_runtime(config: Config | None) -> Iterator[Finding]:
     from leukoscope.doctor.device import Trial, check_broker, check_model
-    from leukoscope.results.integrity import check_store
+    from leukoscope.store.integrity import check_store
 
     yield _run("model", partial(check_model, config))
     if config:

@@ -13,8 +13,8 @@ from leukoscope.hardware.protocols import Exposure
 from leukoscope.instrument.calibration import Calibration, needed_calibration
 from leukoscope.instrument.parts import Parts
 from leukoscope.model.classifier import Model, load_model
-from leukoscope.service.connection import Connection
-from leukoscope.service.models import InstalledModels
+from leukoscope.service.deploy.models import InstalledModels
+from leukoscope.service.mqtt.connection import Connection
 from leukoscope.vision.patch import background_colour
 
 

@@ -45,8 +45,8 @@ def hide(text: str, words: Iterable[str]) -> str:
 
 def _sample_ids(state_dir: Path) -> list[str]:
     """Every id that a scan has borne, corrected ones too."""
-    from leukoscope.results.database import was_made
-    from leukoscope.results.store import FILE_NAME
+    from leukoscope.store.database import was_made
+    from leukoscope.store.scans import FILE_NAME
 
     if not was_made(path := state_dir.absolute() / FILE_NAME):
         return []

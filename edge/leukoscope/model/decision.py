@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leukoscope.classes import ABNORMAL, ARTEFACT, NO_INTACT_CELL, NOT_COUNTED, UNIDENTIFIED
+from leukoscope.domain.classes import ABNORMAL, ARTEFACT, NO_INTACT_CELL, NOT_COUNTED, UNIDENTIFIED
 from leukoscope.model.thresholds import Thresholds
 from leukoscope.vision.image import Floats
 

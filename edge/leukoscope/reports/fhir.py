@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from leukoscope.reports.content import cautions, is_signed
-from leukoscope.results.document import Document
-from leukoscope.results.report_content import Content, Measure
-from leukoscope.results.text import NOTICE
+from leukoscope.domain.result import Document
+from leukoscope.reports.content import Content, Measure, cautions, is_signed
+from leukoscope.reports.text import NOTICE
 
 Resource = dict[str, Any]
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from leukoscope.config.report import DEFAULT_SETTINGS, ReportSection
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.result import Document
 from leukoscope.durable import write_durably
 from leukoscope.reports import report_ending
+from leukoscope.reports.content import content_of
 from leukoscope.reports.fhir import diagnostic_report
 from leukoscope.reports.page import report_page
 from leukoscope.reports.table import report_table
-from leukoscope.results.cell import Cell
-from leukoscope.results.document import Document
-from leukoscope.results.report_content import content_of
-from leukoscope.results.text import NOTICE
+from leukoscope.reports.text import NOTICE
 
 
 def report_text(ending: str, document: Document, cells: Sequence[Cell], settings: ReportSection) -> str:

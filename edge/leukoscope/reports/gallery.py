@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from leukoscope.classes import NOT_COUNTED
-from leukoscope.results.cell import Cell
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.classes import NOT_COUNTED
 from leukoscope.review.labels import urgency
 from leukoscope.review.teaching import dealt
 from leukoscope.scan.report import Observer

@@ -7,12 +7,11 @@ import cv2
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from leukoscope import __version__
-from leukoscope.reports.content import cautions, is_signed
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.result import Document
+from leukoscope.reports.content import Content, cautions, is_signed
 from leukoscope.reports.gallery import shown_cells
-from leukoscope.results.cell import Cell
-from leukoscope.results.document import Document
-from leukoscope.results.report_content import Content
-from leukoscope.results.text import NOTICE, title
+from leukoscope.reports.text import NOTICE, title
 from leukoscope.vision.image import Image
 from leukoscope.vision.patch import CROP_PX, PATCH_UM_PER_PX, centre_crop
 

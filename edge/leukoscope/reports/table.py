@@ -3,10 +3,9 @@
 import csv
 import io
 
-from leukoscope.reports.content import cautions
-from leukoscope.results.document import Document
-from leukoscope.results.report_content import Content, Line, Measure
-from leukoscope.results.text import NOTICE
+from leukoscope.domain.result import Document
+from leukoscope.reports.content import Content, Line, Measure, cautions
+from leukoscope.reports.text import NOTICE
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 

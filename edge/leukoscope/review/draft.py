@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from leukoscope.classes import NOT_COUNTED, UNIDENTIFIED
-from leukoscope.results.absolute import absolute_counts
-from leukoscope.results.cell import Cell
-from leukoscope.results.differential import differential
-from leukoscope.results.document import Document
-from leukoscope.results.flags import flags_for
+from leukoscope.domain.absolute import absolute_counts
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.classes import NOT_COUNTED, UNIDENTIFIED
+from leukoscope.domain.differential import differential
+from leukoscope.domain.flags import flags_for
+from leukoscope.domain.result import Document
 
 _SIGNED_FOR = ("cells", "comment", "sample_id", "absolute")
 

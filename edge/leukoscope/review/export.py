@@ -7,17 +7,17 @@ import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from leukoscope.classes import OTHER, UNIDENTIFIED
+from leukoscope.domain.classes import OTHER, UNIDENTIFIED
 from leukoscope.errors import InputError
-from leukoscope.results.store import Store
 from leukoscope.review import EXPORT_LIMIT
+from leukoscope.store.scans import Store
 from leukoscope.vision.patch import PATCH_UM_PER_PX
 
 
-class Lesson(NamedTuple):
+class ReviewedCell(NamedTuple):
     """One cell that a person vouches for."""
 
-    cell: int
+    id: int
     label: str
     group: str
     """The same for all cells of one sample, without giving the sample id away."""
@@ -25,7 +25,7 @@ class Lesson(NamedTuple):
     """`labelled` by a person, or left as the model called it on a slide that was `signed`."""
 
 
-def reviewed_cells(store: Store, with_simulated: bool, limit: int = EXPORT_LIMIT) -> list[Lesson]:
+def reviewed_cells(store: Store, with_simulated: bool, limit: int = EXPORT_LIMIT) -> list[ReviewedCell]:
     """Cells labelled one by one, then those of signed slides; of each kind the newest first."""
     with store.database.reading() as sql:
         rows = sql.execute(
@@ -45,7 +45,7 @@ def reviewed_cells(store: Store, with_simulated: bool, limit: int = EXPORT_LIMIT
         raise InputError("no cell has been reviewed yet; label cells or sign a slide on the page")
     groups: dict[str, str] = {}
     return [
-        Lesson(
+        ReviewedCell(
             row["id"],
             re.sub(r"\W", "_", row["final"]),
             groups.setdefault(row["sample"] or row["scan_id"], row["scan_id"]),
@@ -55,16 +55,16 @@ def reviewed_cells(store: Store, with_simulated: bool, limit: int = EXPORT_LIMIT
     ]
 
 
-def training_files(store: Store, lessons: Sequence[Lesson]) -> Iterator[tuple[str, bytes]]:
+def training_files(store: Store, cells: Sequence[ReviewedCell]) -> Iterator[tuple[str, bytes]]:
     """Each file's relative path and content."""
     table = io.StringIO()
     writer = csv.writer(table)
     writer.writerow(("path", "label", "group", "um_per_px", "basis"))
-    for lesson in lessons:
+    for cell in cells:
         # A retention rule may have removed the scan since it was listed.
-        if png := store.patch_png(lesson.cell):
-            path = f"{lesson.label}/{lesson.group[:8]}-{lesson.cell}.png"
-            writer.writerow((path, lesson.label, lesson.group, PATCH_UM_PER_PX, lesson.basis))
+        if png := store.patch_png(cell.id):
+            path = f"{cell.label}/{cell.group[:8]}-{cell.id}.png"
+            writer.writerow((path, cell.label, cell.group, PATCH_UM_PER_PX, cell.basis))
             yield path, png
     yield "labels.csv", table.getvalue().encode()
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from leukoscope.classes import ARTEFACT, OTHER, REACTIVE_LYMPHOCYTE, UNIDENTIFIED
+from leukoscope.domain.classes import ARTEFACT, OTHER, REACTIVE_LYMPHOCYTE, UNIDENTIFIED
 
 if TYPE_CHECKING:
-    from leukoscope.results.cell import Cell
+    from leukoscope.domain.cell import Cell
 
 KEYS = {
     "neutrophil": "n",

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.result import Document
 from leukoscope.errors import InputError
-from leukoscope.results.cell import Cell
-from leukoscope.results.document import Document
-from leukoscope.results.store import cells_of, scan_row
 from leukoscope.review.draft import draft_document, says_the_same
+from leukoscope.store.scans import cells_of, scan_row
 
 Kind = Literal["change", "undo", "sign"]
 

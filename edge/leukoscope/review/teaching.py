@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
-from leukoscope.results.database import Database
+from leukoscope.store.database import Database
 
 Item = TypeVar("Item")
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from leukoscope.results.cell import Cell
+from leukoscope.domain.cell import Cell
 from leukoscope.scan.mosaic import Placement
 from leukoscope.scan.shutter import Shot
 from leukoscope.vision.image import Floats

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from leukoscope import analysis
+from leukoscope.analysis.white_cells import white_cells
 from leukoscope.config.scan import ScanSettings
 from leukoscope.errors import ConfigError, HardwareError, LeukoscopeError, LimitError, MoveCancelledError
 from leukoscope.hardware.protocols import Stage
@@ -19,7 +19,7 @@ from leukoscope.scan.tally import Tally
 
 def finder_for(model: Model) -> CellFinder:
     """The product's own locator, with this model to type the cells."""
-    return lambda frame, um_per_px, field: analysis.find_cells(frame, um_per_px, model, field)
+    return lambda frame, um_per_px, field: white_cells.find_cells(frame, um_per_px, model, field)
 
 
 def scan_slide(

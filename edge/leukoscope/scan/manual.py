@@ -8,7 +8,7 @@ import numpy as np
 
 from leukoscope.config.scan import ScanSettings
 from leukoscope.errors import HardwareError
-from leukoscope.results.cell import Cell
+from leukoscope.domain.cell import Cell
 from leukoscope.scan.microscope import CellFinder
 from leukoscope.scan.mosaic import Placement
 from leukoscope.scan.report import ScanEndedError

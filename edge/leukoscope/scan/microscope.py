@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leukoscope.domain.cell import Cell
 from leukoscope.hardware.protocols import Camera, Clock, Limits, Position, Stage
-from leukoscope.results.cell import Cell
 from leukoscope.vision.image import Floats, Image
 
 CellFinder = Callable[[Image, float, int], Sequence[Cell]]

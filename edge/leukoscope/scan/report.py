@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.result import Document, Status, result_document
 from leukoscope.errors import LeukoscopeError
-from leukoscope.results.cell import Cell
-from leukoscope.results.document import Document, Status, result_document
 from leukoscope.vision.image import Image
 
 Cause = Literal["cancelled", "hardware", "slide", "limit", "error"]

@@ -4,10 +4,10 @@ import dataclasses
 import math
 from collections.abc import Callable, Sequence
 
-from leukoscope.classes import is_white_cell
 from leukoscope.config.scan import ScanSettings
-from leukoscope.results.cell import Cell
-from leukoscope.results.document import utc_now
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.classes import is_white_cell
+from leukoscope.domain.result import utc_now
 from leukoscope.scan.ledger import Ledger, offsets_um
 from leukoscope.scan.microscope import CellFinder, Microscope
 from leukoscope.scan.mosaic import Placement

@@ -12,16 +12,16 @@ from leukoscope.config.rig import Config
 from leukoscope.config.service import MqttSection
 from leukoscope.instrument.assembly import Instrument, open_instrument
 from leukoscope.service import systemd
-from leukoscope.service.button import start_button
-from leukoscope.service.connection import Connection
-from leukoscope.service.controller import Controller
-from leukoscope.service.home_assistant import announce_to_home_assistant
-from leukoscope.service.publisher import Publisher
-from leukoscope.service.recording import open_store
-from leukoscope.service.remote import Remote
-from leukoscope.service.sender import Sender
-from leukoscope.service.updates import Updates
+from leukoscope.service.control.button import start_button
+from leukoscope.service.control.controller import Controller
+from leukoscope.service.deploy.updates import Updates
+from leukoscope.service.mqtt.command_handler import CommandHandler
+from leukoscope.service.mqtt.connection import Connection
+from leukoscope.service.mqtt.home_assistant import announce_to_home_assistant
+from leukoscope.service.mqtt.publisher import Publisher
+from leukoscope.service.mqtt.sender import Sender
 from leukoscope.service.web.server import serve_page
+from leukoscope.store.recording import open_store
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ def serve_until_stopped(starting: AbstractContextManager[Service]) -> None:
 def _join_broker(service: Service, mqtt: MqttSection, parts: ExitStack) -> None:
     controller, broker = service.controller, mqtt.broker()
     publisher = Publisher(broker, mqtt.device)
-    Remote(controller, publisher)
+    CommandHandler(controller, publisher)
     if mqtt.home_assistant:
         announce_to_home_assistant(publisher.connection, mqtt.device)
     service.connections.append(publisher.connection)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from leukoscope.classes import ARTEFACT
+from leukoscope.domain.classes import ARTEFACT
 from leukoscope.simulator.drawn import DrawnCells
 from leukoscope.simulator.optics import add_noise, defocus
 from leukoscope.simulator.scene import View, paint

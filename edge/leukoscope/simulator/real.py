@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from leukoscope.classes import class_name
+from leukoscope.domain.classes import class_name
 from leukoscope.errors import InputError
 from leukoscope.images import images_in, read_image
 from leukoscope.simulator.sprite import Sprite

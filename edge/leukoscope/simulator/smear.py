@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from leukoscope.classes import is_white_cell
+from leukoscope.domain.classes import is_white_cell
 from leukoscope.errors import InputError
 from leukoscope.simulator.drawn import DrawnCells
 from leukoscope.simulator.optics import Mount

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from leukoscope.classes import NOT_COUNTED
-from leukoscope.results.cell import Cell
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.classes import NOT_COUNTED
 from leukoscope.scan.report import FieldReport, ScanResult
 from leukoscope.simulator.smear import MONOLAYER, TrueCell
 from leukoscope.simulator.virtual import Exposure, VirtualMicroscope

@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from leukoscope.model.classifier import load_model
-    from leukoscope.service.envelope import public_key_text
+    from leukoscope.service.deploy.envelope import public_key_text
     from leukoscope_trainer.deployment import create_key, deploy, load_key
 
     key = (create_key if args.new_key else load_key)(args.key.expanduser())

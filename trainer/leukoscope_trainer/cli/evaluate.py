@@ -6,10 +6,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from leukoscope.classes import UNIDENTIFIED
 from leukoscope.cli import options
 from leukoscope.cli.dispatch import complain
 from leukoscope.cli.quiet import quiet_decoders
+from leukoscope.domain.classes import UNIDENTIFIED
 from leukoscope.durable import write_durably
 from leukoscope.errors import InputError
 from leukoscope.outputs import PLOT
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @quiet_decoders()
 def run(args: argparse.Namespace) -> int:
-    from leukoscope.batch import classify_files
+    from leukoscope.analysis.batch import classify_files
     from leukoscope.model.classifier import load_model
     from leukoscope_trainer.training.scores import scores
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from leukoscope.classes import ARTEFACT, OUR_CLASSES, class_name
 from leukoscope.cli import options
 from leukoscope.cli.dispatch import complain
 from leukoscope.cli.quiet import quiet_decoders
+from leukoscope.domain.classes import ARTEFACT, OUR_CLASSES, class_name
 from leukoscope.errors import InputError, ModelError
 from leukoscope.outputs import OutputKind, check_output
 

@@ -6,8 +6,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from leukoscope.classes import class_name
 from leukoscope.cli import options
+from leukoscope.domain.classes import class_name
 from leukoscope.errors import InputError
 from leukoscope.outputs import STUDY
 from leukoscope_trainer.cli import inputs, recipe_options

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from leukoscope.classes import ARTEFACT
+from leukoscope.domain.classes import ARTEFACT
 from leukoscope.errors import InputError
 from leukoscope.images import image_paths, read_colour_image
 from leukoscope.vision.image import Floats, Image

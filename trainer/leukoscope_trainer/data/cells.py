@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leukoscope.analysis import single_cell_patch
-from leukoscope.classes import NOT_COUNTED
+from leukoscope.analysis.white_cells import single_cell_patch
+from leukoscope.domain.classes import NOT_COUNTED
 from leukoscope.errors import InputError
 from leukoscope.images import read_colour_image
 from leukoscope.parallel import each

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from leukoscope import UM_PER_PX_RANGE
-from leukoscope.classes import UNIDENTIFIED, class_name
+from leukoscope.domain.classes import UNIDENTIFIED, class_name
 from leukoscope.errors import InputError
 from leukoscope.images import images_in
 from leukoscope.spreadsheet import Row, read_table

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.svm import SVC
 
-from leukoscope.classes import ABNORMAL
+from leukoscope.domain.classes import ABNORMAL
 from leukoscope.model.classifier import Model
 from leukoscope.model.decision import couple
 from leukoscope.model.file import FORMER_SVM, SVM, ModelFile, SecondOpinion

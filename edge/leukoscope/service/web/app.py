@@ -8,17 +8,17 @@ from flask.typing import ResponseReturnValue
 from pydantic import ValidationError
 from werkzeug.exceptions import HTTPException
 
+from leukoscope.domain.request import first_problem
 from leukoscope.errors import InputError, LeukoscopeError
 from leukoscope.reports.page import to_the_minute
-from leukoscope.results.request import first_problem
-from leukoscope.results.text import NOTICE, title
-from leukoscope.review.accounts import Accounts
-from leukoscope.review.desk import ConflictError
-from leukoscope.service.controller import Controller
+from leukoscope.reports.text import NOTICE, title
+from leukoscope.review.editor import ConflictError
+from leukoscope.service.control.controller import Controller
 from leukoscope.service.web import guards, history, instrument, last_scan, review, teach, upload
 from leukoscope.service.web.context import Body, body
 from leukoscope.service.web.once import Answers
 from leukoscope.service.web.sessions import LockedError, LoginError, Sessions
+from leukoscope.store.accounts import Accounts
 
 _COOKIE = "leukoscope"
 _SHOWN_USER = "X-Leukoscope-User"

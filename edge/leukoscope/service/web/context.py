@@ -5,7 +5,7 @@ from typing import TypeVar, cast
 from flask import current_app, request
 from pydantic import BaseModel, ConfigDict
 
-from leukoscope.service.controller import Controller
+from leukoscope.service.control.controller import Controller
 
 Model = TypeVar("Model", bound=BaseModel)
 

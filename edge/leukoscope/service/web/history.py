@@ -5,9 +5,9 @@ from urllib.parse import urlencode
 from flask import Blueprint, render_template, request
 from pydantic import TypeAdapter
 
-from leukoscope.results.flags import MEANINGS
-from leukoscope.review.history import Search, find_scans
+from leukoscope.domain.flags import MEANINGS
 from leukoscope.service.web.context import controller
+from leukoscope.store.search import Search, find_scans
 
 views = Blueprint("history", __name__)
 

@@ -6,8 +6,8 @@ import cv2
 from flask import Blueprint, Response, abort, render_template
 
 from leukoscope.config.scan import MAX_TARGET_CELLS
+from leukoscope.domain.request import ScanRequest
 from leukoscope.hardware.loading import Step
-from leukoscope.results.request import ScanRequest
 from leukoscope.service.web.context import Body, body, controller
 from leukoscope.service.web.upload import MAX_UPLOAD_BYTES, MAX_UPLOAD_FILES
 from leukoscope.vision.patch import resize

@@ -4,9 +4,9 @@ from typing import Any
 
 from flask import Blueprint, current_app
 
-from leukoscope.review.history import Search, find_scans
-from leukoscope.service.controller import Status
+from leukoscope.service.control.controller import Status
 from leukoscope.service.web.context import controller
+from leukoscope.store.search import Search, find_scans
 
 views = Blueprint("last_scan", __name__)
 

@@ -8,19 +8,18 @@ from markupsafe import escape
 from pydantic import Field
 from werkzeug.utils import secure_filename
 
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.request import ScanRequest
+from leukoscope.domain.result import Document, without_cells
 from leukoscope.images import decode_image
 from leukoscope.reports import MEDIA_TYPES
-from leukoscope.reports.content import cautions
+from leukoscope.reports.content import cautions, content_of
 from leukoscope.reports.formats import report_text
 from leukoscope.reports.gallery import shown_cells
 from leukoscope.reports.page import PAPER_POLICY
-from leukoscope.results.cell import Cell
-from leukoscope.results.document import Document, without_cells
-from leukoscope.results.report_content import content_of
-from leukoscope.results.request import ScanRequest
-from leukoscope.results.text import title
-from leukoscope.review.desk import MAX_COMMENT_LETTERS, ConflictError, Desk, namesakes, undoable
+from leukoscope.reports.text import title
 from leukoscope.review.draft import obstacle_to_signing, relabelled
+from leukoscope.review.editor import MAX_COMMENT_LETTERS, ConflictError, ReviewEditor, namesakes, undoable
 from leukoscope.review.labels import labels_on_offer, urgency
 from leukoscope.review.record import Review, read_review
 from leukoscope.service.web.context import Body, body, controller
@@ -98,27 +97,27 @@ def other_scans(scan_id: str) -> list[Document]:
 @once
 def label(scan_id: str) -> dict[str, Any]:
     step = body(_Labels)
-    return _state(_desk(scan_id, step).label(step.labels))
+    return _state(_editor(scan_id, step).label(step.labels))
 
 
 @views.post("/api/scans/<scan_id>/comment")
 @once
 def comment(scan_id: str) -> dict[str, Any]:
     step = body(_Comment)
-    return _state(_desk(scan_id, step).comment(step.comment))
+    return _state(_editor(scan_id, step).comment(step.comment))
 
 
 @views.post("/api/scans/<scan_id>/sample")
 @once
 def describe(scan_id: str) -> dict[str, Any]:
     step = body(_Sample)
-    return _state(_desk(scan_id, step).describe(step.sample))
+    return _state(_editor(scan_id, step).describe(step.sample))
 
 
 @views.post("/api/scans/<scan_id>/undo")
 @once
 def undo(scan_id: str) -> dict[str, Any]:
-    return _state(_desk(scan_id, body(_Step)).undo())
+    return _state(_editor(scan_id, body(_Step)).undo())
 
 
 @views.post("/api/scans/<scan_id>/sign")
@@ -127,7 +126,7 @@ def sign(scan_id: str) -> dict[str, Any]:
     step = body(_Signature)
     if g.user and step.reviewer != g.user:
         raise ConflictError(f"{g.user} is logged in, and cannot sign under another name")
-    return _state(replace(_desk(scan_id, step), reviewer=step.reviewer).sign(step.beside))
+    return _state(replace(_editor(scan_id, step), reviewer=step.reviewer).sign(step.beside))
 
 
 @views.get("/scans/<scan_id>/cells/<int(max=9223372036854775807):cell>.png")
@@ -167,8 +166,8 @@ def _tie_to_the_session(report: Response) -> None:
     report.headers["Content-Security-Policy"] = policy
 
 
-def _desk(scan_id: str, step: _Step) -> Desk:
-    return Desk(controller().store, scan_id, step.version, g.user)
+def _editor(scan_id: str, step: _Step) -> ReviewEditor:
+    return ReviewEditor(controller().store, scan_id, step.version, g.user)
 
 
 def _state(review: Review) -> dict[str, Any]:

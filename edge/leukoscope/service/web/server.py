@@ -11,10 +11,10 @@ from cheroot import wsgi
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 
 from leukoscope.errors import ConfigError
-from leukoscope.review.accounts import Accounts
-from leukoscope.service.controller import Controller
+from leukoscope.service.control.controller import Controller
 from leukoscope.service.web.app import create_app
 from leukoscope.service.web.upload import MAX_UPLOAD_BYTES
+from leukoscope.store.accounts import Accounts
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from werkzeug.security import check_password_hash
 
 from leukoscope.errors import LeukoscopeError
-from leukoscope.review.accounts import Account, Accounts, account_key
+from leukoscope.store.accounts import Account, Accounts, account_key
 
 SESSION_S = 8 * 3600
 LOCK_S = 300

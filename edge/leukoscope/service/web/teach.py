@@ -6,7 +6,7 @@ from typing import Any
 from flask import Blueprint, Response, g, render_template
 
 from leukoscope.review import EXPORT_LIMIT
-from leukoscope.review.desk import ConflictError, Desk
+from leukoscope.review.editor import ConflictError, ReviewEditor
 from leukoscope.review.export import reviewed_cells, training_files, zipped
 from leukoscope.review.record import Review
 from leukoscope.review.teaching import most_worth_labelling, unlabelled_cells
@@ -52,21 +52,21 @@ def batch() -> dict[str, Any]:
 @views.post("/api/teach/labels")
 @once
 def label() -> dict[str, Any]:
-    return _on_every_slide(lambda desk, slide: desk.label(slide.labels))
+    return _on_every_slide(lambda editor, slide: editor.label(slide.labels))
 
 
 @views.post("/api/teach/undo")
 @once
 def undo() -> dict[str, Any]:
-    return _on_every_slide(lambda desk, _: desk.undo())
+    return _on_every_slide(lambda editor, _: editor.undo())
 
 
-def _on_every_slide(act: Callable[[Desk, _Slide], Review]) -> dict[str, Any]:
+def _on_every_slide(act: Callable[[ReviewEditor, _Slide], Review]) -> dict[str, Any]:
     """One transaction, so that a selection is saved whole or not at all."""
     store, step, versions = controller().store, body(_Step), {}
     with store.database.writing() as sql:
         for scan_id, slide in step.slides.items():
-            review = act(Desk(store, scan_id, slide.version, g.user, sql), slide)
+            review = act(ReviewEditor(store, scan_id, slide.version, g.user, sql), slide)
             if len(review.issued) > 1:
                 raise ConflictError("a slide that has been signed is changed only on its own page")
             versions[scan_id] = review.version
@@ -76,7 +76,7 @@ def _on_every_slide(act: Callable[[Desk, _Slide], Review]) -> dict[str, Any]:
 @views.get("/reviewed-cells.zip")
 def download() -> Response:
     store = controller().store
-    lessons = reviewed_cells(store, _takes_simulated())
+    cells = reviewed_cells(store, _takes_simulated())
     headers = {"Content-Disposition": "attachment; filename=reviewed-cells.zip"}
-    files = ((f"reviewed-cells/{path}", content) for path, content in training_files(store, lessons))
+    files = ((f"reviewed-cells/{path}", content) for path, content in training_files(store, cells))
     return Response(zipped(files), mimetype="application/zip", headers=headers)

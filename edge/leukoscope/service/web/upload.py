@@ -15,14 +15,14 @@ from typing import cast
 from flask import Blueprint, current_app, request
 from pydantic import Field, Json
 
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.request import ScanRequest
+from leukoscope.domain.result import Document, utc_now
 from leukoscope.errors import InputError
-from leukoscope.fields import CountedField, count_fields, fields_document
-from leukoscope.results.cell import Cell
-from leukoscope.results.document import Document, utc_now
-from leukoscope.results.request import ScanRequest
-from leukoscope.results.store import PlacedCell, Store
-from leukoscope.service.controller import BusyError
+from leukoscope.service.control.controller import BusyError
 from leukoscope.service.web.context import Body, controller
+from leukoscope.sources.files import CountedField, count_fields, fields_document
+from leukoscope.store.scans import PlacedCell, Store
 
 MAX_UPLOAD_BYTES = 500_000_000
 MAX_UPLOAD_FILES = 500

@@ -1,0 +1,1 @@
+"""Cell classes, cells, fields and results, and the rules of a differential. No input or output."""

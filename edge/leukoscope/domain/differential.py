@@ -1,0 +1,33 @@
+"""The differential: a tally of labels by the laboratory's rules."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from leukoscope.domain.classes import PER_100_WHITE_CELLS, WHITE_CELLS, is_white_cell
+from leukoscope.domain.interval import interval95_percent
+
+
+def differential(labels: Iterable[str]) -> dict[str, Any]:
+    """Return `total`, `counts`, `percent`, `interval95` and `per_100_wbc`.
+
+    Smudges and erythroblasts stay outside the total. With no white cell every share is None, not zero.
+    """
+    seen = Counter(labels)
+    own_classes = sorted(label for label in seen if is_white_cell(label) and label not in WHITE_CELLS)
+    counts = {label: seen[label] for label in (*WHITE_CELLS, *own_classes)}
+    total = sum(counts.values())
+
+    def per_100(label: str) -> float | None:
+        return round(100 * seen[label] / total, 2) if total else None
+
+    return {
+        "total": total,
+        "counts": counts,
+        "percent": {label: per_100(label) for label in counts},
+        "interval95": {
+            label: [round(limit, 4) for limit in interval95_percent(count, total)]
+            for label, count in counts.items()
+        },
+        "per_100_wbc": {label: per_100(label) for label in PER_100_WHITE_CELLS},
+    }

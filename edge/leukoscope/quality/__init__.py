@@ -1,0 +1,1 @@
+"""How good the counts are in this laboratory."""

@@ -1,0 +1,32 @@
+"""Drawing the found cells on their field."""
+
+from collections.abc import Iterable
+
+import cv2
+
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.classes import UNIDENTIFIED
+from leukoscope.vision.image import Image
+
+_SURE_BGR = (40, 110, 0)
+_DOUBTFUL_BGR = (0, 90, 230)
+
+
+def marked(field: Image, cells: Iterable[Cell]) -> Image:
+    """A copy of the field with each cell ringed and named."""
+    field = field.copy()
+    for cell in cells:
+        colour = _DOUBTFUL_BGR if cell.label == UNIDENTIFIED else _SURE_BGR
+        x, y, radius = round(cell.x_px), round(cell.y_px), round(cell.radius_px)
+        size = min(max(radius / 130, 0.4), 3.0)
+        weight = max(1, round(2 * size))
+        cv2.circle(field, (x, y), radius, colour, weight, cv2.LINE_AA)
+        text = f"{cell.label} {cell.confidence:.2f}"
+        (width, height), drop = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, size, weight)
+        left = max(0, min(x - width // 2, field.shape[1] - width))
+        base = y - radius - drop if y - radius - drop > height else y + radius + height + drop
+        cv2.rectangle(field, (left, base - height - 2), (left + width, base + drop), colour, cv2.FILLED)
+        cv2.putText(
+            field, text, (left, base), cv2.FONT_HERSHEY_SIMPLEX, size, (255, 255, 255), weight, cv2.LINE_AA
+        )
+    return field

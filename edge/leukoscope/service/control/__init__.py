@@ -1,0 +1,1 @@
+"""One thing at a time on the instrument, whoever asks for it."""

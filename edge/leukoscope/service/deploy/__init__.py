@@ -1,0 +1,1 @@
+"""Signed models: receiving, trying, installing and rolling back."""

@@ -1,0 +1,1 @@
+"""The device on a broker: its messages, its commands and its connection."""

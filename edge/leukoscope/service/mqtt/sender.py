@@ -1,0 +1,67 @@
+"""Empties the outbox into the broker."""
+
+import logging
+import threading
+from typing import Self
+
+from leukoscope.errors import LeukoscopeError
+from leukoscope.service.mqtt.connection import NoAcknowledgementError
+from leukoscope.service.mqtt.publisher import Publisher
+from leukoscope.store.outbox import Outbox
+
+log = logging.getLogger(__name__)
+
+_RETRY_S = 5.0
+
+
+class Sender:
+    """One result is in flight at a time, so they arrive in order. Each stays on disk until acknowledged."""
+
+    def __init__(self, outbox: Outbox, publisher: Publisher) -> None:
+        self._outbox = outbox
+        self._publisher = publisher
+        self._stopping = threading.Event()
+        self._complaint: str | None = None
+        self._thread = threading.Thread(target=self._run, name="sender", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # The result of a scan that the shutdown cut short gets a moment to leave.
+        self._stopping.set()
+        self._outbox.filled.set()
+        self._thread.join(2.0)
+
+    def is_alive(self) -> bool:
+        """Whether the thread still runs."""
+        return self._thread.is_alive()
+
+    def _run(self) -> None:
+        while True:
+            self._outbox.filled.clear()
+            last_round = self._stopping.is_set()
+            emptied = self._publisher.connection.connected.wait(0 if last_round else 1.0) and self._send_all()
+            if last_round:
+                return
+            if emptied:
+                self._outbox.filled.wait()
+
+    def _send_all(self) -> bool:
+        try:
+            while queued := self._outbox.first():
+                self._publisher.result(queued.document)
+                self._outbox.remove(queued.number)
+                self._complaint = None
+        except LeukoscopeError as error:
+            if str(error) != self._complaint:
+                log.warning("%s; the result stays in the outbox", error)
+            self._complaint = str(error)
+            if isinstance(error, NoAcknowledgementError):
+                # paho still holds its copy. A fresh start drops that, and whatever had stuck.
+                self._publisher.connection.restart()
+            else:
+                self._stopping.wait(_RETRY_S)
+            return False
+        return True

@@ -1,0 +1,1 @@
+"""Where fields come from without a stage."""

@@ -1,0 +1,1 @@
+"""The device's record. All SQL is here."""
