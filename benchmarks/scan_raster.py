@@ -11,8 +11,8 @@ import numpy as np
 from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Position
 from leukoscope.scan.cancel import Cancel
+from leukoscope.scan.frames import FrameGrabber
 from leukoscope.scan.motion import Mover
-from leukoscope.scan.shutter import Shutter
 from leukoscope.simulator.rigs import RIGS
 from leukoscope.simulator.smear import Smear
 from leukoscope.simulator.virtual import VirtualMicroscope
@@ -28,7 +28,7 @@ def raster_seconds(rig_name: str, seed: int, target: int) -> float:
     rig = RIGS[rig_name]
     # Nobody looks at the frames, so a tiny sensor saves drawing them; an exposure takes just as long.
     scope = VirtualMicroscope(dataclasses.replace(rig, size_px=(64, 48)), Smear(seed), seed)
-    mover = Mover(Shutter(scope.for_scan(), Cancel(), lambda _: None), scope.stage, scope.limits)
+    mover = Mover(FrameGrabber(scope.for_scan(), Cancel(), lambda _: None), scope.stage, scope.limits)
     size_um = np.array(rig.size_px) * rig.um_per_px
     step_um, reach_um = size_um - ScanSettings.overlap_um, size_um / 2 - _WHOLE_CELL_MARGIN_UM
     towards_middle = -np.sign(scope.view().centre_um[0])

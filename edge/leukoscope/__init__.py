@@ -5,6 +5,7 @@ import os
 __version__ = "0.1.0"
 
 MAX_IMAGE_PIXELS = 200_000_000
+MAX_TARGET_CELLS = 10_000
 UM_PER_PX_RANGE = (0.01, 2.0)
 
 # These libraries read their settings once, as they are imported. Every route to them passes through here.

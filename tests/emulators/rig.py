@@ -20,7 +20,7 @@ from leukoscope.hardware.direction import ZDirection
 from leukoscope.hardware.protocols import Exposure, Position
 from leukoscope.instrument import parts
 from leukoscope.instrument.assembly import open_instrument
-from leukoscope.instrument.calibration import Calibration, rig_settings, save_calibration
+from leukoscope.instrument.calibration_file import Calibration, rig_settings, save_calibration
 from leukoscope.simulator.clock import VirtualClock
 from leukoscope.simulator.rigs import SMALL
 from leukoscope.simulator.smear import Smear

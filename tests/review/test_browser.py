@@ -13,9 +13,9 @@ from playwright.sync_api import expect
 
 from brokers import Mosquitto
 from devices import DEVICE, Client
+from leukoscope.domain.classes import KEYS
 from leukoscope.domain.request import ScanRequest
 from leukoscope.images import write_image
-from leukoscope.review.labels import KEYS
 from leukoscope.service.deploy.envelope import public_key_text
 from leukoscope.store.accounts import Accounts
 from leukoscope_trainer.cli.main import main as train

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from leukoscope.domain.classes import KEYS
 from leukoscope.domain.request import ScanRequest
 from leukoscope.errors import InputError
+from leukoscope.review.draft import labels_on_offer
 from leukoscope.review.editor import ConflictError, ReviewEditor, undoable
-from leukoscope.review.labels import KEYS, labels_on_offer
 from pages import desk, review_of, stored_slide
 
 SLIDE = ["unidentified", "blast", *["neutrophil"] * 6, "lymphocyte", "lymphocyte"]

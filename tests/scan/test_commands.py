@@ -15,8 +15,8 @@ from leukoscope.images import images_in
 from leukoscope.instrument.assembly import open_instrument
 from leukoscope.instrument.scanning import scan_instrument
 from leukoscope.model.classifier import load_model
-from leukoscope.store.recording import open_store
 from leukoscope.simulator.drawn import NORMAL_BLOOD
+from leukoscope.store.recording import open_store
 
 
 def test_the_demo_prints_what_a_subscriber_received_beside_the_truth(tmp_path, capsys):
@@ -101,7 +101,7 @@ def test_sigterm_leaves_an_incomplete_result(tmp_path):
     )
 
 
-def test_b13_motors_and_lamp_are_off_after_a_scan(tmp_path):
+def test_motors_and_lamp_are_off_after_a_scan(tmp_path):
     with open_instrument(load_config(rig_file(tmp_path))) as instrument:
         scope = instrument.simulation
         assert scan_instrument(instrument, load_model(), 3).status == "complete"

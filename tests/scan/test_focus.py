@@ -8,9 +8,9 @@ from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Limits
 from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.focus_search import search_focus
+from leukoscope.scan.frames import FrameGrabber
 from leukoscope.scan.loop import scan_slide
 from leukoscope.scan.motion import Mover
-from leukoscope.scan.shutter import Shutter
 from leukoscope.simulator import optics
 from leukoscope.simulator.faults import Fault
 from leukoscope.simulator.optics import MOUNTS
@@ -31,7 +31,7 @@ def out_of_focus(by_um, **changes):
 
 def search(scope):
     microscope = scope.for_scan()
-    mover = Mover(Shutter(microscope, Cancel(), lambda _: None), microscope.stage, microscope.limits)
+    mover = Mover(FrameGrabber(microscope, Cancel(), lambda _: None), microscope.stage, microscope.limits)
     return mover, search_focus(mover, mover.shoot_at(0.0), 1.0, 60.0)
 
 
@@ -74,7 +74,7 @@ def test_a_search_finds_nothing_when_there_is_no_peak(fault, by_um):
 
 
 @pytest.mark.parametrize("mount", MOUNTS)
-def test_b11_b12_focus_is_predicted_over_a_dome_and_checked_in_every_field(mount):
+def test_focus_is_predicted_over_a_dome_and_checked_in_every_field(mount):
     scope = small_scope(rig=FLEXURE, mount=mount, dome_radius_um=30_000)
     result = scan(scope, 110)
     assert np.ptp([exposure.view.centre_um[1] for exposure in scope.exposures]) > 2500

@@ -8,11 +8,11 @@ from leukoscope.hardware.protocols import Limits, Position
 from leukoscope.images import read_image
 from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.focus import FocusKeeper
+from leukoscope.scan.frames import FrameGrabber
 from leukoscope.scan.loop import scan_slide
 from leukoscope.scan.microscope import Geometry, Microscope
 from leukoscope.scan.motion import Mover
 from leukoscope.scan.report import Observer
-from leukoscope.scan.shutter import Shutter
 from leukoscope.simulator import optics
 from leukoscope.simulator.scene import View, paint
 from leukoscope.simulator.smear import Smear
@@ -63,7 +63,7 @@ def test_the_search_settles_where_the_white_cells_are_sharpest(planes, start, st
     camera = Camera(lambda: planes[int(np.clip(round(start + scope.stage.position().z_um / step_um), 0, 9))])
     limits = Limits(Position(-1, -1, -30), Position(1, 1, 30))
     microscope = Microscope(camera, scope.stage, scope.clock, limits, Geometry.aligned(UM_PER_PX))
-    mover = Mover(Shutter(microscope, Cancel(), lambda _: None), scope.stage, limits)
+    mover = Mover(FrameGrabber(microscope, Cancel(), lambda _: None), scope.stage, limits)
     focused = FocusKeeper(mover, microscope, ScanSettings()).secure(mover.shoot_at(0.0))
     shots = [focused.shot, *(retake.shot for retake in focused.retakes)]
     assert {number_of(shot.frame, planes) for shot in shots} <= SHARP

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leukoscope.domain.classes import NO_INTACT_CELL, NOT_COUNTED
+from leukoscope.domain.classes import CLASSES, NO_INTACT_CELL, NOT_COUNTED, Nucleus, cell_class
 from leukoscope.model.decision import Call
 from leukoscope.vision.clumps import round_nuclei, solidity
 from leukoscope.vision.image import Floats, Image
@@ -28,13 +28,9 @@ class Find(NamedTuple):
 Examine = Callable[[Floats], Find]
 """Types the cell whose chromatin lies at these places, in µm."""
 
-# Nuclei of the training cells: the area that 99 in 100 stay under, and the least distance between two cells' centres.
-_LARGEST_UM2 = {"lymphocyte": 125, "erythroblast": 120, "neutrophil": 105, "eosinophil": 135, "monocyte": 175}
-_LARGEST_OF_ANY_UM2 = 280
-_NEAREST_UM = {"monocyte": 11.0, "blast": 10.0, "immature_granulocyte": 9.0, "basophil": 8.0}
+_LARGEST_OF_ANY_UM2 = Nucleus().largest_um2
 _LOBES_APART_UM = 12.5
-_LOBED_UM2 = {"neutrophil": 85, "eosinophil": 135}
-_SMALL_NUCLEI = ("lymphocyte", "erythroblast")
+_SMALL_NUCLEI = [name for name, row in CLASSES.items() if row.nucleus.small_and_round]
 _SMALL_RADIUS_UM, _LARGE_RADIUS_UM = 4.0, 5.8
 _LEAST_FOR_TWO_UM2 = 62
 _MOST_SOLID_CLUMP = 0.93
@@ -60,7 +56,7 @@ def _taken_apart(whole: Find, examine: Examine) -> list[Find]:
     )
     if area_um2 < _LEAST_FOR_TWO_UM2:
         return [whole]
-    too_large = area_um2 > _LARGEST_UM2.get(whole.call.best_label, _LARGEST_OF_ANY_UM2)
+    too_large = area_um2 > cell_class(whole.call.best_label).nucleus.largest_um2
     if too_large or solidity(chromatin_um, grid_um) < _MOST_SOLID_CLUMP:
         for radius_um in (_SMALL_RADIUS_UM, _LARGE_RADIUS_UM) if too_large else (_SMALL_RADIUS_UM,):
             pieces = round_nuclei(chromatin_um, grid_um, radius_um)
@@ -105,10 +101,9 @@ def _as_one(first: Find, second: Find, examine: Examine) -> Find | None:
     label, area_um2 = whole.call.best_label, whole.location.area_um2
     if label not in labels or any(find.call.label in _SMALL_NUCLEI for find in (first, second)):
         return None
-    too_close = apart_um < _NEAREST_UM.get(label, 0) and area_um2 < 1.2 * _LARGEST_UM2.get(
-        label, _LARGEST_OF_ANY_UM2
-    )
-    return whole if too_close or area_um2 < _LOBED_UM2.get(label, 0) else None
+    nucleus = cell_class(label).nucleus
+    too_close = apart_um < nucleus.nearest_um and area_um2 < 1.2 * nucleus.largest_um2
+    return whole if too_close or area_um2 < nucleus.lobed_um2 else None
 
 
 def _with_crowds_marked(finds: Sequence[Find]) -> Iterator[Find]:

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from leukoscope.calibration.light import DETAIL, detail
-from leukoscope.instrument.calibration import CalibrationError
+from leukoscope.instrument.calibration_file import CalibrationError
 from leukoscope.vision.flatfield import GRID, well_lit
 from leukoscope.vision.image import Floats, Image
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from leukoscope.calibration.fading import Overlap
 from leukoscope.hardware.protocols import Position
-from leukoscope.instrument.calibration import CalibrationError
+from leukoscope.instrument.calibration_file import CalibrationError
 from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.focus_search import search_focus
+from leukoscope.scan.frames import FrameGrabber
 from leukoscope.scan.microscope import Microscope
 from leukoscope.scan.motion import Mover
-from leukoscope.scan.shutter import Shutter
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.registration import shift_px
 from leukoscope.vision.sharpness import contrast
@@ -99,8 +99,8 @@ class StageProbe:
     def _focus(self, near_um: float, backlash_um: float, depth_um: float) -> None:
         """Focus as a scan does. Optics too coarse for that stay where they are, to be refused for their scale."""
         geometry = replace(self._microscope.geometry, backlash=Position(0.0, 0.0, backlash_um))
-        shutter = Shutter(replace(self._microscope, geometry=geometry), Cancel(), lambda _: None)
-        mover = Mover(shutter, self._stage, self._limits)
+        grabber = FrameGrabber(replace(self._microscope, geometry=geometry), Cancel(), lambda _: None)
+        mover = Mover(grabber, self._stage, self._limits)
         if not search_focus(mover, mover.shoot_at(near_um), depth_um, depth_um):
             mover.shoot_at(near_um)
 

@@ -12,7 +12,7 @@ from leukoscope.calibration.motion import StageProbe
 from leukoscope.config.rig import Config
 from leukoscope.hardware.protocols import Position
 from leukoscope.instrument.assembly import Instrument
-from leukoscope.instrument.calibration import Calibration, CalibrationError, rig_settings
+from leukoscope.instrument.calibration_file import Calibration, CalibrationError, rig_settings
 from leukoscope.scan.microscope import Geometry, Microscope
 from leukoscope.vision.flatfield import FlatField, usable_share
 from leukoscope.vision.image import Image

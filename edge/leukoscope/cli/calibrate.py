@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
     from leukoscope.config.file import load_config
     from leukoscope.doctor.access import check_state_dir
     from leukoscope.instrument.assembly import Instrument
-    from leukoscope.instrument.calibration import save_calibration
+    from leukoscope.instrument.calibration_file import save_calibration
 
     config = load_config(args.config)
     check_state_dir(config.state_dir)

@@ -5,10 +5,10 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from leukoscope import MAX_TARGET_CELLS
 from leukoscope.cli import options
 from leukoscope.cli.dispatch import complain
 from leukoscope.cli.report_option import add_report
-from leukoscope.config.scan import MAX_TARGET_CELLS
 from leukoscope.errors import HardwareError, InputError
 
 if TYPE_CHECKING:

@@ -5,13 +5,11 @@ from typing import Annotated, Any
 from pydantic import Field, field_validator, model_validator
 
 from leukoscope.config.section import Section, refuse_unknown_keys
-from leukoscope.domain.classes import PER_100_WHITE_CELLS, REVIEWERS_CLASSES, UNIDENTIFIED, WHITE_CELLS
+from leukoscope.domain.classes import CLASSES, NOT_COUNTED, UNIDENTIFIED
 
 Range = tuple[float, float]
 _Line = Annotated[str, Field(min_length=1, max_length=60)]
-_RANGED = [
-    label for label in (*WHITE_CELLS, *REVIEWERS_CLASSES, *PER_100_WHITE_CELLS) if label != UNIDENTIFIED
-]
+_RANGED = [label for label in CLASSES if label not in (*NOT_COUNTED, UNIDENTIFIED)]
 
 
 class ReportSection(Section):

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
+from leukoscope import MAX_TARGET_CELLS
 from leukoscope.errors import ConfigError
-
-MAX_TARGET_CELLS = 10_000
 
 _RANGES = {
     "target_cells": (1, MAX_TARGET_CELLS),

@@ -10,7 +10,7 @@ from leukoscope.config.rig import Config
 from leukoscope.config.service import MqttSection
 from leukoscope.errors import HardwareError, ModelError
 from leukoscope.hardware.protocols import Exposure
-from leukoscope.instrument.calibration import Calibration, needed_calibration
+from leukoscope.instrument.calibration_file import Calibration, needed_calibration
 from leukoscope.instrument.parts import Parts
 from leukoscope.model.classifier import Model, load_model
 from leukoscope.service.deploy.models import InstalledModels

@@ -8,10 +8,10 @@ import cv2
 from leukoscope.config.rig import Config
 from leukoscope.errors import ConfigError
 from leukoscope.instrument.assembly import Instrument
-from leukoscope.instrument.calibration import needed_calibration
+from leukoscope.instrument.calibration_file import needed_calibration
 from leukoscope.scan.cancel import Cancel
+from leukoscope.scan.frames import FrameGrabber, Shot
 from leukoscope.scan.motion import Mover
-from leukoscope.scan.shutter import Shot, Shutter
 
 _PLANES_EACH_SIDE = 8
 _SIDE_PX = 640
@@ -37,14 +37,14 @@ def sweep(instrument: Instrument, turn_knob: Callable[[], bool]) -> Iterator[Pla
     """Step through the confirmed focus and return to it. On a manual stage, go on while `turn_knob` is true."""
     cancel = Cancel()
     microscope = instrument.begin_scan(cancel)
-    shutter = Shutter(microscope, cancel, lambda _: None)
+    grabber = FrameGrabber(microscope, cancel, lambda _: None)
     if not (microscope.stage and microscope.limits):
         for _ in range(2 * _PLANES_EACH_SIDE + 1):
             if not turn_knob():
                 break
-            yield _plane(shutter.take(), None)
+            yield _plane(grabber.take(), None)
         return
-    mover, settings = Mover(shutter, microscope.stage, microscope.limits), instrument.config.scan
+    mover, settings = Mover(grabber, microscope.stage, microscope.limits), instrument.config.scan
     focus_um = mover.target.z_um
     # Never nearer to the slide than a scan's own search may go.
     step_um = min(settings.depth_of_field_um, settings.focus_range_um / _PLANES_EACH_SIDE)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator
 
-from leukoscope.config.scan import MAX_TARGET_CELLS
+from leukoscope import MAX_TARGET_CELLS
 
 
 class ScanRequest(BaseModel):

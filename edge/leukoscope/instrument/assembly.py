@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from leukoscope.config.rig import Config
 from leukoscope.errors import MoveCancelledError
 from leukoscope.hardware.protocols import Exposure, Position
-from leukoscope.instrument.calibration import Calibration, needed_calibration
+from leukoscope.instrument.calibration_file import Calibration, needed_calibration
 from leukoscope.instrument.parts import Parts
 from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.microscope import Geometry, Microscope, unchanged

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from leukoscope.domain.classes import cell_class
 from leukoscope.domain.result import Document
 from leukoscope.reports.content import Content, Measure, cautions, is_signed
 from leukoscope.reports.text import NOTICE
@@ -12,28 +13,6 @@ Resource = dict[str, Any]
 _LOINC = "http://loinc.org"
 _HL7 = "http://terminology.hl7.org/CodeSystem"
 
-# Codes that name no method: the count is neither manual nor wholly automated.
-_PER_100_CODES = {
-    "neutrophil": "26511-6",
-    "lymphocyte": "26478-8",
-    "monocyte": "26485-3",
-    "eosinophil": "26450-7",
-    "basophil": "30180-4",
-    "immature_granulocyte": "38518-7",
-    "blast": "26446-5",
-    "erythroblast": "19048-8",
-    "smudge": "34992-8",
-    "reactive_lymphocyte": "13046-8",
-    "plasma_cell": "13047-6",
-    "other": "26471-3",
-}
-_ABSOLUTE_CODES = {
-    "neutrophil": "26499-4",
-    "lymphocyte": "26474-7",
-    "monocyte": "26484-6",
-    "eosinophil": "26449-9",
-    "basophil": "26444-0",
-}
 _WBC_CODE = "26464-8"
 _CORRECTED_WBC_CODE = "12227-5"
 
@@ -87,10 +66,10 @@ def _findings(document: Document, content: Content) -> Iterator[_Finding]:
             note = line.interval95 and "95% interval {:.1f} to {:.1f}%".format(*line.interval95)
             ucum = "/100{WBCs}" if line.cells is None else "%"
             name = f"{line.title} per 100 white cells"
-            yield _Finding(name, _PER_100_CODES.get(line.label), line.percent, ucum, note)
+            yield _Finding(name, cell_class(line.label).percent_loinc, line.percent, ucum, note)
         if line.absolute:
             name = f"{line.title}, absolute count"
-            yield _Finding(name, _ABSOLUTE_CODES.get(line.label), line.absolute, "10*9/L")
+            yield _Finding(name, cell_class(line.label).absolute_loinc, line.absolute, "10*9/L")
     if wbc := content.wbc:
         yield _Finding("WBC, measured elsewhere", _WBC_CODE, Measure(wbc.given, None, None), "10*9/L")
         if wbc.corrected is not None:

@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 
 from leukoscope.domain.cell import Cell
-from leukoscope.domain.classes import NOT_COUNTED
-from leukoscope.review.labels import urgency
-from leukoscope.review.teaching import dealt
+from leukoscope.domain.classes import NOT_COUNTED, dealt, urgency
 from leukoscope.scan.report import Observer
 
 _ROOM_ON_THE_PAGE = 48

@@ -1,12 +1,12 @@
 """The result that follows from the model's count and a person's changes to it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from leukoscope.domain.absolute import absolute_counts
 from leukoscope.domain.cell import Cell
-from leukoscope.domain.classes import NOT_COUNTED, UNIDENTIFIED
+from leukoscope.domain.classes import KEYS, NOT_COUNTED, UNIDENTIFIED
 from leukoscope.domain.differential import differential
 from leukoscope.domain.flags import flags_for
 from leukoscope.domain.result import Document
@@ -54,3 +54,10 @@ def obstacle_to_signing(document: Document) -> str | None:
     if not document["total"]:
         return "no white cell was counted"
     return None if document["sample_id"] else "the slide has no sample id"
+
+
+def labels_on_offer(cells: Iterable[Cell]) -> dict[str, str | None]:
+    """Every class that these cells may be given, and its key. Those of a user's own model take the digits."""
+    own = {label for cell in cells for label in (cell.best_label, cell.runner_up)} - set(KEYS)
+    digits = iter("123456789")
+    return {**KEYS, **{label: next(digits, None) for label in sorted(own)}}

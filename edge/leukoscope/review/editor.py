@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from leukoscope.domain.request import ScanRequest
 from leukoscope.domain.result import Document, utc_now, without_cells
 from leukoscope.errors import InputError, LeukoscopeError
-from leukoscope.review.draft import obstacle_to_signing
-from leukoscope.review.labels import labels_on_offer
+from leukoscope.review.draft import labels_on_offer, obstacle_to_signing
 from leukoscope.review.record import Edit, Kind, Review, Values, read_review
 from leukoscope.store.accounts import checked_name
 from leukoscope.store.clock import clock_is_synchronised

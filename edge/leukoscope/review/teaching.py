@@ -1,13 +1,10 @@
 """Choosing, across slides, the cells whose labels would teach the model most."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from itertools import zip_longest
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable
+from typing import NamedTuple
 
+from leukoscope.domain.classes import dealt
 from leukoscope.store.database import Database
-
-Item = TypeVar("Item")
 
 _RECENT_SCANS = 100
 
@@ -40,11 +37,3 @@ def unlabelled_cells(database: Database, with_simulated: bool) -> list[Candidate
             (with_simulated, _RECENT_SCANS),
         )
         return [Candidate._make(row) for row in rows]
-
-
-def dealt(items: Iterable[Item], kind: Callable[[Item], Hashable]) -> list[Item]:
-    """The first of each kind, then the second of each, and so on."""
-    piles = defaultdict(list)
-    for item in items:
-        piles[kind(item)].append(item)
-    return [item for turn in zip_longest(*piles.values()) for item in turn if item is not None]

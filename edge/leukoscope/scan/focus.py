@@ -7,9 +7,9 @@ import numpy as np
 from leukoscope.config.scan import ScanSettings
 from leukoscope.scan.focus_curve import KNOCK
 from leukoscope.scan.focus_search import Found, search_focus
+from leukoscope.scan.frames import Retake, Shot
 from leukoscope.scan.microscope import Microscope
 from leukoscope.scan.motion import Mover
-from leukoscope.scan.shutter import Retake, Shot
 from leukoscope.scan.surface import FocusSurface, Heights
 from leukoscope.vision.image import Floats
 from leukoscope.vision.locate import locate_cells

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from leukoscope.scan.shutter import Shot
+from leukoscope.scan.frames import Shot
 from leukoscope.scan.surface import Heights
 from leukoscope.vision.image import Floats
 from leukoscope.vision.sharpness import Texture

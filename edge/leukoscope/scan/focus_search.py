@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from leukoscope.scan.focus_curve import FocusCurve, peak_um
+from leukoscope.scan.frames import Shot
 from leukoscope.scan.motion import Mover
-from leukoscope.scan.shutter import Shot
 from leukoscope.vision.image import Floats
 from leukoscope.vision.sharpness import Texture, has_edges
 

@@ -2,24 +2,24 @@
 
 from contextlib import suppress
 
-from leukoscope.analysis.white_cells import white_cells
+from leukoscope.analysis.white_cells import find_cells
 from leukoscope.config.scan import ScanSettings
 from leukoscope.errors import ConfigError, HardwareError, LeukoscopeError, LimitError, MoveCancelledError
 from leukoscope.hardware.protocols import Stage
 from leukoscope.model.classifier import Model
 from leukoscope.scan.cancel import Cancel
+from leukoscope.scan.frames import FrameGrabber, Shot
 from leukoscope.scan.manual import ManualScan, away_from_edges
 from leukoscope.scan.microscope import CellFinder, Microscope
 from leukoscope.scan.motion import Mover
 from leukoscope.scan.motorised import MotorisedScan
 from leukoscope.scan.report import Cause, Observer, ScanEndedError, ScanResult
-from leukoscope.scan.shutter import Shot, Shutter
 from leukoscope.scan.tally import Tally
 
 
 def finder_for(model: Model) -> CellFinder:
     """The product's own locator, with this model to type the cells."""
-    return lambda frame, um_per_px, field: white_cells.find_cells(frame, um_per_px, model, field)
+    return lambda frame, um_per_px, field: find_cells(frame, um_per_px, model, field)
 
 
 def scan_slide(
@@ -59,13 +59,13 @@ def _run(microscope: Microscope, settings: ScanSettings, tally: Tally, cancel: C
             raise ConfigError(f"overlap_um is over half of the field's {shot.size_um.min():.0f} µm")
         tally.on_shot(shot)
 
-    shutter = Shutter(microscope, cancel, on_shot)
+    grabber = FrameGrabber(microscope, cancel, on_shot)
     if microscope.stage is None:
-        ManualScan(shutter, settings, tally).run()
+        ManualScan(grabber, settings, tally).run()
     elif microscope.limits is None:
         raise ConfigError("a motorised stage may not move without limits")
     else:
-        mover = Mover(shutter, microscope.stage, microscope.limits)
+        mover = Mover(grabber, microscope.stage, microscope.limits)
         MotorisedScan(mover, microscope, settings, tally).run()
 
 

@@ -7,12 +7,12 @@ from statistics import median
 import numpy as np
 
 from leukoscope.config.scan import ScanSettings
-from leukoscope.errors import HardwareError
 from leukoscope.domain.cell import Cell
+from leukoscope.errors import HardwareError
+from leukoscope.scan.frames import FrameGrabber, Shot
 from leukoscope.scan.microscope import CellFinder
 from leukoscope.scan.mosaic import Placement
 from leukoscope.scan.report import ScanEndedError
-from leukoscope.scan.shutter import Shot, Shutter
 from leukoscope.scan.tally import Tally
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.registration import MIN_OVERLAP_UM, Matcher
@@ -55,8 +55,8 @@ class ManualScan:
     counted from its sharpest frame, once the slide has moved on or no better frame has come for a while.
     """
 
-    def __init__(self, shutter: Shutter, settings: ScanSettings, tally: Tally) -> None:
-        self._shutter, self._settings, self._tally = shutter, settings, tally
+    def __init__(self, grabber: FrameGrabber, settings: ScanSettings, tally: Tally) -> None:
+        self._grabber, self._settings, self._tally = grabber, settings, tally
         self._patterns: list[Image] = []
         self._centres: list[Floats] = []
         self._crispnesses: list[float] = []
@@ -67,10 +67,10 @@ class ManualScan:
     def run(self) -> None:
         """Return when the target is reached; raise if it cannot be."""
         try:
-            shot = self._shutter.take()
+            shot = self._grabber.take()
             while not self._tally.is_complete:
-                self._shutter.microscope.clock.sleep(_PAUSE_S)
-                before, shot = shot, self._shutter.take()
+                self._grabber.microscope.clock.sleep(_PAUSE_S)
+                before, shot = shot, self._grabber.take()
                 rests = _moved_um(before, shot) < _STILL_UM
                 self._has_moved |= not rests
                 if self._is_sharp_monolayer(shot) and rests:

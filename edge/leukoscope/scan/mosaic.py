@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leukoscope.errors import HardwareError
-from leukoscope.scan.shutter import Shot
+from leukoscope.scan.frames import Shot
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.registration import MIN_OVERLAP_UM, Matcher
 

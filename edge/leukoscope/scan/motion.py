@@ -4,7 +4,7 @@ import numpy as np
 
 from leukoscope.errors import LimitError
 from leukoscope.hardware.protocols import Limits, Position, Stage
-from leukoscope.scan.shutter import Shot, Shutter
+from leukoscope.scan.frames import FrameGrabber, Shot
 from leukoscope.vision.image import Floats
 
 _BACKLASH_MARGIN = 1.1
@@ -30,9 +30,9 @@ def approach(start: Position, target: Position, backlash: Position, limits: Limi
 class Mover:
     """Takes the stage to a place and a frame there. Other work fits between `begin` and `shoot`."""
 
-    def __init__(self, shutter: Shutter, stage: Stage, limits: Limits) -> None:
-        self._shutter, self._stage, self._limits = shutter, stage, limits
-        self._clock, self._geometry = shutter.microscope.clock, shutter.microscope.geometry
+    def __init__(self, grabber: FrameGrabber, stage: Stage, limits: Limits) -> None:
+        self._grabber, self._stage, self._limits = grabber, stage, limits
+        self._clock, self._geometry = grabber.microscope.clock, grabber.microscope.geometry
         self.target = stage.position()
         if (np.array(self.target) < limits.low).any() or (np.array(self.target) > limits.high).any():
             raise LimitError("the stage stands outside its limits; load the slide again")
@@ -48,10 +48,10 @@ class Mover:
         start = self.target if self._slack_taken_up else Position(np.inf, np.inf, np.inf)
         self.target = Position(*np.clip(target, *self.reach).tolist())
         self._slack_taken_up, self._rest_s = True, None
-        self._shutter.check_cancel()
+        self._grabber.check_cancel()
         self._stage.begin_move(approach(start, self.target, self._geometry.backlash, self._limits))
         # A request that came just before the move began found nothing to stop.
-        self._shutter.check_cancel()
+        self._grabber.check_cancel()
 
     def notice_rest(self) -> None:
         """Call this between pieces of other work, so that they also overlap the settling."""
@@ -64,7 +64,7 @@ class Mover:
         now_s = self._clock.now_s()
         at_rest_s = 0.0 if self._rest_s is None else now_s - self._rest_s
         self._clock.sleep(max(self._geometry.settle_s - at_rest_s, 0.0))
-        return self._shutter.take(self.target.z_um)
+        return self._grabber.take(self.target.z_um)
 
     def shoot_at(self, z_um: float) -> Shot:
         """A frame of the same field from another height."""

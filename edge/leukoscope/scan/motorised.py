@@ -9,12 +9,12 @@ import numpy as np
 from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Position
 from leukoscope.scan.focus import FocusKeeper
+from leukoscope.scan.frames import Retake, Shot
 from leukoscope.scan.microscope import Microscope
 from leukoscope.scan.mosaic import Mosaic, Placement
 from leukoscope.scan.motion import Mover
 from leukoscope.scan.report import ScanEndedError
 from leukoscope.scan.seek import BARE_COVERAGE, seek_monolayer
-from leukoscope.scan.shutter import Retake, Shot
 from leukoscope.scan.tally import Tally
 from leukoscope.scan.track import Battlement
 from leukoscope.vision.image import Floats
@@ -73,7 +73,7 @@ class MotorisedScan:
         self._tally.phase = "counting"
         step_um = look.shot.size_um - self._settings.overlap_um
         track = Battlement(origin, step_um, self._settings.ideal_coverage, self._reachable)
-        straddlers, revisited = self._tally.ledger.straddlers, 0
+        straddlers, revisited = self._tally.seen.straddlers, 0
         while (place := track.advance()) is not None:
             look = yield from self._visit(place, look)
             if self._is_counted(look):

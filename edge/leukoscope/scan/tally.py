@@ -8,11 +8,11 @@ from leukoscope.config.scan import ScanSettings
 from leukoscope.domain.cell import Cell
 from leukoscope.domain.classes import is_white_cell
 from leukoscope.domain.result import utc_now
-from leukoscope.scan.ledger import Ledger, offsets_um
+from leukoscope.scan.frames import Retake, Shot
 from leukoscope.scan.microscope import CellFinder, Microscope
 from leukoscope.scan.mosaic import Placement
 from leukoscope.scan.report import Cause, FieldReport, Observer, Phase, Progress, ScanEndedError, ScanResult
-from leukoscope.scan.shutter import Retake, Shot
+from leukoscope.scan.seen_cells import SeenCells, offsets_um
 from leukoscope.vision.image import Floats
 
 # Before it has seen much, the estimate leans on a usual smear and a usual field, as if it had met this many.
@@ -37,7 +37,7 @@ class Tally:
         self._fields: list[FieldReport] = []
         self._white_cells = self._frames = 0
         self._first_counted: FieldReport | None = None
-        self.ledger = Ledger()
+        self.seen = SeenCells()
         self.phase: Phase = "focusing"
 
     @property
@@ -92,12 +92,12 @@ class Tally:
         if not counted:
             return
         self._first_counted = self._first_counted or field
-        new = self.ledger.enter(field.number, shot, placement, cells)
+        new = self.seen.enter(field.number, shot, placement, cells)
         for cell, offset_um in zip(new, offsets_um(new, shot), strict=True):
             self._count(cell, placement.centre_um + offset_um)
         if self.is_complete:
             self._observer.on_progress(self._progress(shot))
-        elif self.ledger.area_mm2 >= (most_mm2 := self._settings.max_area_mm2):
+        elif self.seen.area_mm2 >= (most_mm2 := self._settings.max_area_mm2):
             raise ScanEndedError("limit", self.too_few(f"in the area limit of {most_mm2:g} mm²"))
 
     def result(self, cause: Cause | None, reason: str | None) -> ScanResult:
@@ -110,7 +110,7 @@ class Tally:
             surplus=tuple(self._surplus),
             fields=tuple(self._fields),
             frames=self._frames,
-            area_mm2=self.ledger.area_mm2,
+            area_mm2=self.seen.area_mm2,
             elapsed_s=self._elapsed_s(),
             started_utc=self._started_utc,
             finished_utc=utc_now(),
@@ -142,7 +142,7 @@ class Tally:
         return self._microscope.clock.now_s() - self._started_s
 
     def _progress(self, shot: Shot) -> Progress:
-        settings, area_mm2, elapsed_s = self._settings, self.ledger.area_mm2, self._elapsed_s()
+        settings, area_mm2, elapsed_s = self._settings, self.seen.area_mm2, self._elapsed_s()
         step_um = shot.size_um - settings.overlap_um
         field_mm2 = float(step_um.prod()) / 1e6
         usual_s = (

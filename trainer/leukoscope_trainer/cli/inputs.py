@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from leukoscope.cli import options
 from leukoscope.cli.dispatch import complain
 from leukoscope.cli.quiet import quiet_decoders
-from leukoscope.domain.classes import ARTEFACT, OUR_CLASSES, class_name
+from leukoscope.domain.classes import ARTEFACT, CLASSES, class_name
 from leukoscope.errors import InputError, ModelError
 from leukoscope.outputs import OutputKind, check_output
 
@@ -45,11 +45,11 @@ def _meaning(declaration: str) -> tuple[str, str]:
     """The user's label, and the class that it stands for."""
     label, _, part = map(class_name, declaration.rpartition("="))
     parts = {class_name(_WHITE_CELL): label, class_name(_NOT_COUNTED): ARTEFACT} | {
-        name: name for name in OUR_CLASSES
+        name: name for name in CLASSES
     }
     if not label or part not in parts:
         raise argparse.ArgumentTypeError(
-            f"{declaration!r} is not NAME={_WHITE_CELL}, NAME={_NOT_COUNTED} or NAME= one of {', '.join(OUR_CLASSES)}"
+            f"{declaration!r} is not NAME={_WHITE_CELL}, NAME={_NOT_COUNTED} or NAME= one of {', '.join(CLASSES)}"
         )
     return label, parts[part]
 
@@ -94,7 +94,7 @@ def listed_samples(args: argparse.Namespace) -> list["Sample"]:
 def declared_samples(args: argparse.Namespace, known: Collection[str] = ()) -> list["Sample"]:
     """The same, for a model to learn: every class must be ours, among the `known`, or declared."""
     samples = listed_samples(args)
-    declared = {*OUR_CLASSES, *known, *(meant for _, meant in args.meanings)}
+    declared = {*CLASSES, *known, *(meant for _, meant in args.meanings)}
     if strange := sorted({sample.label for sample in samples} - declared):
         raise InputError(
             f"{data_name(args)}: {', '.join(strange)} is no class that Leukoscope knows. Say what it is: "

@@ -7,9 +7,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from leukoscope.domain.classes import REACTIVE_LYMPHOCYTE, class_name, is_white_cell
+from leukoscope.domain.classes import CLASSES, REACTIVE_LYMPHOCYTE, class_name, is_white_cell
 from leukoscope.errors import InputError
-from leukoscope.review.labels import KEYS
 from leukoscope.spreadsheet import Row, read_table
 
 Counts = Counter[str]
@@ -110,12 +109,12 @@ def _meaning(heading: str) -> str | None:
     label = class_name(name)
     if (stem := label.removesuffix("s")) in _REACTIVE:
         return REACTIVE_LYMPHOCYTE
-    return next((known for known in (label, stem) if known in KEYS), None)
+    return next((known for known in (label, stem) if known in CLASSES), None)
 
 
 def _class_columns(path: Path, meanings: dict[str, str | None]) -> dict[str, str]:
     """The white-cell class of each column that holds cells or percentages."""
-    every = {name: label for name, label in meanings.items() if label in KEYS and is_white_cell(label)}
+    every = {name: label for name, label in meanings.items() if label in CLASSES and is_white_cell(label)}
     classes = {name: label for name, label in every.items() if not _CONCENTRATION.search(name)}
     for name, label in every.items():
         if label not in classes.values():

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from leukoscope.domain.classes import OUR_CLASSES
+from leukoscope.domain.classes import CLASSES
 from leukoscope.errors import InputError, ModelError
 from leukoscope.model.classifier import Model
 from leukoscope.model.comparison import is_worse, lost_classes
@@ -40,7 +40,7 @@ def cells_for_trial(store: Store) -> TrialCells:
 
 def require_fit_to_replace(new: Model, present: Model, reviewed: TrialCells) -> None:
     """Raise ModelError if the new model lacks a class, never learnt its own cells, or reads this device's worse."""
-    needed = {*OUR_CLASSES, *(label for label, _ in reviewed)} & set(present.classes)
+    needed = {*CLASSES, *(label for label, _ in reviewed)} & set(present.classes)
     if lacking := sorted(needed - set(new.classes)):
         raise ModelError(f"it lacks classes that this device counts: {', '.join(lacking)}")
     if (accuracy := new.file.card.get("held_out_accuracy", 1)) < _LEAST_HELD_OUT_ACCURACY:

@@ -5,7 +5,7 @@ from typing import Any, cast, get_args
 import cv2
 from flask import Blueprint, Response, abort, render_template
 
-from leukoscope.config.scan import MAX_TARGET_CELLS
+from leukoscope import MAX_TARGET_CELLS
 from leukoscope.domain.request import ScanRequest
 from leukoscope.hardware.loading import Step
 from leukoscope.service.web.context import Body, body, controller

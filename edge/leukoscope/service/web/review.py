@@ -9,6 +9,7 @@ from pydantic import Field
 from werkzeug.utils import secure_filename
 
 from leukoscope.domain.cell import Cell
+from leukoscope.domain.classes import urgency
 from leukoscope.domain.request import ScanRequest
 from leukoscope.domain.result import Document, without_cells
 from leukoscope.images import decode_image
@@ -18,9 +19,8 @@ from leukoscope.reports.formats import report_text
 from leukoscope.reports.gallery import shown_cells
 from leukoscope.reports.page import PAPER_POLICY
 from leukoscope.reports.text import title
-from leukoscope.review.draft import obstacle_to_signing, relabelled
+from leukoscope.review.draft import labels_on_offer, obstacle_to_signing, relabelled
 from leukoscope.review.editor import MAX_COMMENT_LETTERS, ConflictError, ReviewEditor, namesakes, undoable
-from leukoscope.review.labels import labels_on_offer, urgency
 from leukoscope.review.record import Review, read_review
 from leukoscope.service.web.context import Body, body, controller
 from leukoscope.service.web.once import once

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from leukoscope.domain.cell import Cell
+from leukoscope.scan.frames import Shot
 from leukoscope.scan.mosaic import Placement
-from leukoscope.scan.shutter import Shot
 from leukoscope.vision.image import Floats
 
 _SAME_CELL_UM = 6.0
@@ -26,7 +26,7 @@ def offsets_um(cells: Sequence[Cell], shot: Shot) -> Floats:
     return offsets
 
 
-class Ledger:
+class SeenCells:
     """Remembers, field by field, the cells that were counted and those that were cut by the frame's edge."""
 
     def __init__(self) -> None:

@@ -91,7 +91,7 @@ class Retake(NamedTuple):
     cells_px: Floats
 
 
-class Shutter:
+class FrameGrabber:
     """Takes frames until the scan is cancelled, and tells `on_shot` of each."""
 
     def __init__(self, microscope: Microscope, cancel: Cancel, on_shot: Callable[[Shot], None]) -> None:
