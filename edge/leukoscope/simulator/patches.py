@@ -7,7 +7,7 @@ import numpy as np
 
 from leukoscope.domain.classes import ARTEFACT
 from leukoscope.simulator.drawn import DrawnCells
-from leukoscope.simulator.optics import add_noise, defocus
+from leukoscope.simulator.optics import MOUNTS, add_noise, defocus
 from leukoscope.simulator.scene import View, paint
 from leukoscope.simulator.smear import MONOLAYER, Smear, TrueCell
 from leukoscope.vision.image import Image
@@ -28,7 +28,7 @@ def drawn_patches(per_class: int, seed: int) -> Iterator[tuple[str, Image]]:
             else:
                 smear = Smear(int(rng.integers(2**31)), thickness=rng.uniform(*MONOLAYER))
                 image = paint(smear, _view(_SIDE_PX), [TrueCell(0.0, 0.0, label, source.pick(label, rng))])
-            image = defocus(image, rng.uniform(0, 1.1), _UM_PER_PX)
+            image = defocus(image, rng.uniform(-1.1, 1.1), _UM_PER_PX, mount=MOUNTS[rng.integers(2)])
             grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
             faded = 0.3 * rng.random() ** 3
             image = add_noise(cv2.addWeighted(image, 1 - faded, grey, faded, 0), 2.0, rng)

@@ -6,7 +6,7 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from leukoscope.simulator.optics import defocus
+from leukoscope.simulator.optics import MOUNTS, defocus
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.patch import CROP_PX, PATCH_PX, PATCH_UM_PER_PX, WHITE
 from leukoscope.vision.stain import Restaining
@@ -45,7 +45,7 @@ def augment(
     else:
         crop = _stain(crop, rng, strength)
     if rng.random() < 0.15 * strength:
-        crop = defocus(crop, rng.uniform(-1.4, 1.4), PATCH_UM_PER_PX)
+        crop = defocus(crop, rng.uniform(-1.4, 1.4), PATCH_UM_PER_PX, mount=_any(MOUNTS, rng))
     else:
         crop = _objective(crop, rng) if rng.random() < 0.33 * strength else _optics(crop, rng, strength)
     if rng.random() < 0.3 * strength:
