@@ -1,16 +1,13 @@
 """What each block adds to the shipped recipe. A few minutes. No `test` folder is read.
 
-Each SVM is fitted without the held-out cells, which the network never saw either, and judges one view of a cell.
+Each SVM is fitted on a third of the training cells, and judges one view of cells that the network never saw.
 """
 
 from dataclasses import replace
 
 import numpy as np
-from public_data import bccd_cells, data_folder
-from shifts import PI_UM_PER_PX, STAINS, pi_camera
+from public_data import bccd_cells, bcisc_cells, data_folder
 
-from leukoscope.analysis.white_cells import single_cell_patch
-from leukoscope.images import read_image
 from leukoscope.model.classifier import load_model
 from leukoscope.model.features import EMBEDDING
 from leukoscope_trainer.data.cells import Cells, held_out, load_cells
@@ -22,28 +19,13 @@ from leukoscope_trainer.training.svm import fit_svm
 
 
 def training_and_trials(data):
-    samples = list_samples([data / "cells/pbc/train", data / "cells/jhu/train"])
-    cells, _ = load_cells(samples)
+    sites = {name: data / f"cells/{name.lower()}/train" for name in ("PBC", "JHU", "Raabin", "Marrow")}
+    cells, _ = load_cells(list_samples(sites.values()))
     held = held_out(cells)
-    from_pbc = np.array([sample.group is None for sample in samples])
-    pbc, jhu = cells.where(held & from_pbc), cells.where(held & ~from_pbc)
-    degraded = [
-        single_cell_patch(
-            pi_camera(read_image(samples[index].path), np.random.default_rng(index)), PI_UM_PER_PX
-        )[0]
-        for index in np.flatnonzero(held & from_pbc)
-    ]
-    stains, bccd = list(STAINS.values()), bccd_cells(data, tuning=True)
-    return cells.where(~held), {
-        "PBC": (pbc.patches, pbc.labels),
-        "JHU": (jhu.patches, jhu.labels),
-        "Simulated Pi camera": (degraded, pbc.labels),
-        "Synthetic stains": (
-            [stains[i % len(stains)](patch) for i, patch in enumerate(pbc.patches)],
-            pbc.labels,
-        ),
-        "BCCD, tuning half": (bccd.patches, bccd.labels),
-    }
+    trials = {name: cells.where(held & (cells.sites == str(folder))) for name, folder in sites.items()}
+    trials |= {"BCISC, tuning half": bcisc_cells(data, True), "BCCD, tuning half": bccd_cells(data, True)}
+    a_third = np.arange(len(held)) % 3 == 0
+    return cells.where(~held & a_third), {name: (each.patches, each.labels) for name, each in trials.items()}
 
 
 def measured(training, trials, blocks, copies, network):

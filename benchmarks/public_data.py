@@ -116,9 +116,7 @@ def recall_and_precision(fields: Sequence[TrueField], cells: Iterable[dict]) -> 
         found += 1
         x, y = cell["x_px"], cell["y_px"]
         if holding := [box for box in boxes if holds(box, x, y)]:
-            boxes.remove(
-                min(holding, key=lambda box: np.hypot(box[0] + box[2] - 2 * x, box[1] + box[3] - 2 * y))
-            )
+            boxes.remove(_nearest(holding, x, y))
             matched += 1
     return matched / sum(len(field.boxes) for field in fields), matched / max(found, 1)
 
@@ -154,3 +152,19 @@ def bcisc_cells(data: Path, tuning: bool) -> Cells:
     """One half's typed cells, cut around their true boxes."""
     typed = [row for row in bcisc_rows(data) if row[3] == tuning and row[1]]
     return _cut_out(data / "fields/bcisc/images", typed, BCISC_UM_PER_PX)
+
+
+def finds_by_box(fields: Sequence[TrueField], cells: Sequence[dict]) -> list[int]:
+    """How many of a result's cells lie in each true box. One that lies in several belongs to the nearest."""
+    finds = []
+    for field in fields:
+        own = [0] * len(field.boxes)
+        for x, y in ((c["x_px"], c["y_px"]) for c in cells if Path(c["field"]).name == field.path.name):
+            if holding := [box for box in field.boxes if holds(box, x, y)]:
+                own[field.boxes.index(_nearest(holding, x, y))] += 1
+        finds += own
+    return finds
+
+
+def _nearest(boxes: Sequence[Box], x_px: float, y_px: float) -> Box:
+    return min(boxes, key=lambda box: np.hypot(box[0] + box[2] - 2 * x_px, box[1] + box[3] - 2 * y_px))

@@ -70,7 +70,10 @@ def decide(
         no_cell = sum(p for p, label in zip(probabilities, classes, strict=True) if label in NO_INTACT_CELL)
         sure = no_cell >= (thresholds.drop if best_label in NOT_COUNTED else thresholds.smudge)
     else:
-        sure = readable and confidence >= thresholds.sure
+        flags_slide = from_smear and best_label == "blast"
+        sure = readable and confidence >= (
+            thresholds.sure_of_blast_on_smear if flags_slide else thresholds.sure
+        )
     hidden = (may_be_blast or unweighted_best in ABNORMAL) and best_label not in ABNORMAL
     return Call(
         best_label if sure and not hidden else UNIDENTIFIED, best_label, confidence, classes[second], readable

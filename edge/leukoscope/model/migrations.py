@@ -22,6 +22,7 @@ def _to_format_2(manifest: Manifest) -> Manifest:
     }
     thresholds = {
         "sure": 0.82,
+        "sure_of_blast_on_smear": 0.82,
         "smudge": 0.65,
         "drop": 0.65,
         "blast_suspicion": 0.02,

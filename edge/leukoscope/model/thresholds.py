@@ -10,6 +10,8 @@ class Thresholds:
 
     sure: float
     """A white cell or erythroblast below this is left for a person to identify."""
+    sure_of_blast_on_smear: float
+    """One blast flags a slide, so among 200 normal cells not one may reach this."""
     smudge: float
     """What smudge, platelet and artefact together must reach for a smudge to leave the white-cell total."""
     drop: float

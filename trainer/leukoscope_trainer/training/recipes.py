@@ -22,6 +22,7 @@ RECIPES = {recipe.name: recipe for recipe in (*_RECIPES, *paper_recipes(OFAST, C
 
 THRESHOLDS = Thresholds(
     sure=0.82,
+    sure_of_blast_on_smear=0.92,
     smudge=0.8,
     drop=0.9,
     blast_suspicion=0.02,
