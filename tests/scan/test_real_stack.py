@@ -64,7 +64,7 @@ def test_the_search_settles_where_the_white_cells_are_sharpest(planes, start, st
     limits = Limits(Position(-1, -1, -30), Position(1, 1, 30))
     microscope = Microscope(camera, scope.stage, scope.clock, limits, Geometry.aligned(UM_PER_PX))
     mover = Mover(FrameGrabber(microscope, Cancel(), lambda _: None), scope.stage, limits)
-    focused = FocusKeeper(mover, microscope, ScanSettings()).secure(mover.shoot_at(0.0))
+    focused = FocusKeeper(mover, microscope.geometry, ScanSettings()).secure(mover.shoot_at(0.0))
     shots = [focused.shot, *(retake.shot for retake in focused.retakes)]
     assert {number_of(shot.frame, planes) for shot in shots} <= SHARP
 

@@ -8,7 +8,7 @@ from leukoscope.config.scan import ScanSettings
 from leukoscope.scan.focus_curve import KNOCK
 from leukoscope.scan.focus_search import Found, search_focus
 from leukoscope.scan.frames import Retake, Shot
-from leukoscope.scan.microscope import Microscope
+from leukoscope.scan.microscope import Geometry
 from leukoscope.scan.motion import Mover
 from leukoscope.scan.surface import FocusSurface, Heights
 from leukoscope.vision.image import Floats
@@ -23,6 +23,7 @@ _PROBE = 0.7
 
 _SURE_ERRORS = 1.5
 _MOST_FRAMES = 5
+_AROUND_UM = 65.0
 # In frame sizes from its centre: the places whose heights are remembered, and those that are likeliest to be off.
 _ANCHORS = np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1)]) / 3
 _CORNERS = 1.4 * _ANCHORS[1:]
@@ -38,8 +39,8 @@ class Focused(NamedTuple):
 class FocusKeeper:
     """Predicts each field's relief, corrects that from its frame, and takes more frames for cells that need them."""
 
-    def __init__(self, mover: Mover, microscope: Microscope, settings: ScanSettings) -> None:
-        self._mover, self._microscope, self._settings = mover, microscope, settings
+    def __init__(self, mover: Mover, geometry: Geometry, settings: ScanSettings) -> None:
+        self._mover, self._to_stage, self._settings = mover, geometry.turn, settings
         self._depth_um = settings.depth_of_field_um
         self._surface = FocusSurface()
         self._searched: Found | None = None
@@ -79,7 +80,8 @@ class FocusKeeper:
             off_um = np.abs(heights.mean_um[:, None] - taken_um)
             served = off_um + _SURE_ERRORS * heights.error_um[:, None] <= _TOLERANCE * self._depth_um
             if cells_px is None and served[centre].any() and not served.all(axis=0).any():
-                cells_px = self._cells_px(shots[off_um[centre].argmin()])
+                nearest = off_um[centre].argmin()
+                cells_px = self._cells_px(shots[nearest], places_um[~served[:, nearest]])
                 places_um = np.vstack([fixed_um, cells_px * first.um_per_px - first.size_um / 2])
                 if len(cells_px):
                     continue
@@ -99,15 +101,18 @@ class FocusKeeper:
 
     def _heights(self, places_um: Floats, shots: list[Shot], searched: Found) -> Heights | None:
         x_um, y_um, _ = self._mover.target
-        expected = self._surface.across(x_um, y_um, places_um @ self._microscope.geometry.turn.T)
+        expected = self._surface.across(x_um, y_um, places_um @ self._to_stage.T)
         just_swept = shots[0] is searched.shot
         return expected if just_swept else searched.curve.refine(expected, shots)
 
-    def _cells_px(self, shot: Shot) -> Floats:
+    def _cells_px(self, shot: Shot, doubtful_um: Floats) -> Floats:
+        """The white cells around these places. The stage is waiting, so the rest of the frame is left for later."""
         if not self._settings.is_monolayer(shot.coverage):
             return np.empty((0, 2))
-        located = locate_cells(self._microscope.correct(shot.frame), shot.um_per_px)
-        return np.array([(at.x_px, at.y_px) for at in located if not at.cut]).reshape(-1, 2)
+        box_um = np.array([doubtful_um.min(axis=0) - _AROUND_UM, doubtful_um.max(axis=0) + _AROUND_UM])
+        (left, top), (right, bottom) = np.maximum((box_um + shot.size_um / 2) / shot.um_per_px, 0).astype(int)
+        located = locate_cells(shot.kept[top:bottom, left:right], shot.um_per_px)
+        return np.array([(left + at.x_px, top + at.y_px) for at in located if not at.cut]).reshape(-1, 2)
 
     def _next_um(self, wanted_um: Floats, taken_um: Floats) -> float:
         """The height that serves the lowest places; or, if that has been tried, one that will tell more."""
@@ -119,7 +124,7 @@ class FocusKeeper:
 
     def _note(self, heights_um: Floats, error_um: Floats | float, places_um: Floats) -> None:
         x_um, y_um, _ = self._mover.target
-        offsets_um = places_um @ self._microscope.geometry.turn.T
+        offsets_um = places_um @ self._to_stage.T
         if self._surface:
             expected = self._surface.across(x_um, y_um, offsets_um)
             surprise_um = float(np.median(heights_um - expected.mean_um))

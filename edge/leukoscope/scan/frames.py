@@ -38,22 +38,22 @@ class Shot:
     @cached_property
     def sharpness(self) -> float:
         """See `vision.sharpness.sharpness`."""
-        return sharpness(self._kept, self.um_per_px)
+        return sharpness(self.kept, self.um_per_px)
 
     @cached_property
     def contrast(self) -> float:
         """See `vision.sharpness.contrast`."""
-        return contrast(self._kept, self.um_per_px)
+        return contrast(self.kept, self.um_per_px)
 
     @cached_property
     def crispness(self) -> float:
         """See `vision.sharpness.crispness`."""
-        return crispness(self._kept, self.um_per_px)
+        return crispness(self.kept, self.um_per_px)
 
     @cached_property
     def texture(self) -> Texture:
         """See `vision.sharpness.texture`."""
-        return texture(self._kept, self.um_per_px)
+        return texture(self.kept, self.um_per_px)
 
     @property
     def tiles_um(self) -> Floats:
@@ -75,10 +75,11 @@ class Shot:
 
     @cached_property
     def _thumbnail(self) -> Floats:
-        return thumbnail(self._kept, self.um_per_px)
+        return thumbnail(self.kept, self.um_per_px)
 
     @property
-    def _kept(self) -> Image:
+    def kept(self) -> Image:
+        """The part of the raw frame that correction keeps."""
         width, height = self.size_px
         top, left = (self.frame.shape[0] - height) // 2, (self.frame.shape[1] - width) // 2
         return self.frame[top : top + height, left : left + width]

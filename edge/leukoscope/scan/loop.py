@@ -66,7 +66,7 @@ def _run(microscope: Microscope, settings: ScanSettings, tally: Tally, cancel: C
         raise ConfigError("a motorised stage may not move without limits")
     else:
         mover = Mover(grabber, microscope.stage, microscope.limits)
-        MotorisedScan(mover, microscope, settings, tally).run()
+        MotorisedScan(mover, microscope.geometry, settings, tally).run()
 
 
 def _cause_of(error: Exception) -> Cause:

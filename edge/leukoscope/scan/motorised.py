@@ -10,7 +10,7 @@ from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Position
 from leukoscope.scan.focus import FocusKeeper
 from leukoscope.scan.frames import Retake, Shot
-from leukoscope.scan.microscope import Microscope
+from leukoscope.scan.microscope import Geometry
 from leukoscope.scan.mosaic import Mosaic, Placement
 from leukoscope.scan.motion import Mover
 from leukoscope.scan.report import ScanEndedError
@@ -36,10 +36,10 @@ class _Look(NamedTuple):
 class MotorisedScan:
     """Joins the planners to the stage. Places are the mosaic's: on the slide, along the frame's axes."""
 
-    def __init__(self, mover: Mover, microscope: Microscope, settings: ScanSettings, tally: Tally) -> None:
+    def __init__(self, mover: Mover, geometry: Geometry, settings: ScanSettings, tally: Tally) -> None:
         self._mover, self._settings, self._tally = mover, settings, tally
-        self._to_stage, self._to_frame = microscope.geometry.turn, np.linalg.inv(microscope.geometry.turn)
-        self._focus = FocusKeeper(mover, microscope, settings)
+        self._to_stage, self._to_frame = geometry.turn, np.linalg.inv(geometry.turn)
+        self._focus = FocusKeeper(mover, geometry, settings)
         self._mosaic = Mosaic()
         self._drift_um = np.zeros(2)
         self._failures = self._blurred = 0
