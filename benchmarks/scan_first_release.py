@@ -1,18 +1,20 @@
-"""How 0.1.0's way of focusing fares on today's simulator: `python benchmarks/scan_first_release.py [SEEDS]`.
+"""How 0.1.0's way of focusing fares under physical defocus: `python benchmarks/scan_first_release.py [SEEDS]`.
 
-Its scan and its measures are taken from the repository's history, and laid over a copy of today's package. It is
-favoured with a perfect calibration.
+Its scan and its measures are laid over the first package whose simulator had such defocus. Both come from the
+repository's history. It is favoured with a perfect calibration.
 """
 
+import io
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 _ROOT = Path(__file__).parents[1]
 _RELEASE = "d1c0e6e"
+_PHYSICAL_DEFOCUS = "c74eb74"
 _FOCUSING = [
     *(
         f"scan/{name}.py"
@@ -47,11 +49,13 @@ def print_rows(seeds):
 def main():
     seeds = int(sys.argv[1]) if sys.argv[1:] else 3
     with tempfile.TemporaryDirectory() as folder:
-        package = shutil.copytree(_ROOT / "edge/leukoscope", Path(folder, "leukoscope"))
-        for name in _FOCUSING:
-            command = ["git", "-C", _ROOT, "show", f"{_RELEASE}:edge/leukoscope/{name}"]
-            (package / name).write_bytes(subprocess.check_output(command))
-        paths = os.pathsep.join([folder, str(Path(__file__).parent)])
+        for commit, names in ((_PHYSICAL_DEFOCUS, [""]), (_RELEASE, _FOCUSING)):
+            files = [f"edge/leukoscope/{name}" for name in names]
+            archive = subprocess.check_output(
+                ["git", "-C", _ROOT, "archive", "--format=zip", "-0", commit, *files]
+            )
+            zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
+        paths = os.pathsep.join([str(Path(folder, "edge")), str(Path(__file__).parent)])
         code = f"from {Path(__file__).stem} import print_rows; print_rows({seeds})"
         subprocess.run([sys.executable, "-c", code], env={**os.environ, "PYTHONPATH": paths}, check=True)
 
