@@ -16,7 +16,8 @@ from leukoscope.analysis.white_cells import single_cell_patch
 from leukoscope.images import images_in, read_image
 from leukoscope.model.classifier import Model, load_model
 from leukoscope.quality.agreement.distributions import student_t95
-from leukoscope.review.teaching import Candidate, most_worth_labelling
+from leukoscope.review.teaching import most_worth_labelling
+from leukoscope.store.teaching import Candidate
 from leukoscope_trainer.data.cells import Cells
 from leukoscope_trainer.training.adapt import adapt
 

@@ -40,28 +40,31 @@ class _Remote:
 
 
 def _scan(cells, answer):
+    from leukoscope.analysis.analysers import analysers_for
     from leukoscope.config.scan import ScanSettings
     from leukoscope.domain.request import ScanRequest
     from leukoscope.model.classifier import load_model
-    from leukoscope.scan.loop import finder_for, scan_slide
+    from leukoscope.run import run
+    from leukoscope.scan.cancel import Cancel
+    from leukoscope.scan.loop import Scan
     from leukoscope.scan.microscope import Microscope
-    from leukoscope.store.recording import Recorder
+    from leukoscope.store.recording import StoredRecord
     from leukoscope.store.scans import Store
 
     with (
         _Manager() as manager,
         tempfile.TemporaryDirectory() as folder,
-        Store(Path(folder), publishes=False, min_free_mb=0) as store,
+        Store(Path(folder), min_free_mb=0) as store,
     ):
         simulator, model = manager.Simulator(), load_model()
         microscope = Microscope(
             *(_Remote(simulator, part) for part in ("camera", "stage", "clock")),
             *(simulator.get(name) for name in ("limits", "geometry", "correct")),
         )
-        scan_id = store.begin(ScanRequest(target=cells), model.identity, simulated=True)
-        recorder = Recorder(store, scan_id, microscope.geometry.um_per_px)
-        result = scan_slide(microscope, finder_for(model), ScanSettings(target_cells=cells), recorder)
-        recorder.finish(result)
+        record = StoredRecord(store, ScanRequest(target=cells), model.identity, simulated=True)
+        scan = Scan(microscope, ScanSettings(target_cells=cells), Cancel())
+        run(scan, analysers_for(model), record)
+        result = scan.result
     # Unlike getrusage, this peak does not inherit that of the process which started this one.
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     answer.send((result.reason, int(status["VmHWM"].split()[0]) * 1024 / 1e6))

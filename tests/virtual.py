@@ -4,8 +4,9 @@ import dataclasses
 
 from leukoscope.config.scan import ScanSettings
 from leukoscope.domain.cell import Cell
+from leukoscope.domain.result import Ending
+from leukoscope.run import Listener, MemoryRecord
 from leukoscope.scan.loop import scan_slide
-from leukoscope.scan.report import Observer
 from leukoscope.simulator.rigs import SMALL
 from leukoscope.simulator.smear import Smear
 from leukoscope.simulator.virtual import VirtualMicroscope
@@ -44,13 +45,13 @@ def small_scope(
     return VirtualMicroscope(rig, smear or Smear(seed, per_mm2, mount=mount), seed, clock, start)
 
 
-def scan(scope, target=30, observer=None, cancel=None, finder=find_nuclei, **settings):
+def scan(scope, target=30, listener=None, cancel=None, finder=find_nuclei, **settings):
     return scan_slide(
-        scope.for_scan(), finder, ScanSettings(target_cells=target, **settings), observer, cancel
+        scope.for_scan(), finder, ScanSettings(target_cells=target, **settings), listener, cancel
     )
 
 
-class AtField(Observer):
+class AtField(Listener):
     """Does something when a field has been analysed, at which time the stage is on its way to the next."""
 
     def __init__(self, number, action):
@@ -59,3 +60,9 @@ class AtField(Observer):
     def on_field(self, field, frame):
         if field.number == self.number:
             self.action()
+
+
+def document_of(scanned):
+    record = MemoryRecord({}, scanned.target)
+    record.cells += scanned.cells
+    return record.close(Ending(scanned.status, scanned.reason), {})

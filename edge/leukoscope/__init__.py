@@ -6,6 +6,8 @@ __version__ = "0.1.0"
 
 MAX_IMAGE_PIXELS = 200_000_000
 MAX_TARGET_CELLS = 10_000
+EXPORT_LIMIT = 5000
+"""The most cells in an export, unless more are asked for."""
 UM_PER_PX_RANGE = (0.01, 2.0)
 
 # These libraries read their settings once, as they are imported. Every route to them passes through here.

@@ -1,21 +1,23 @@
 """Leukoscope from Python: load a model, classify an array, count a field. See docs/python.md."""
 
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
 from leukoscope import UM_PER_PX_RANGE
+from leukoscope.analysis.analysers import analysers_for
 from leukoscope.analysis.white_cells import classify_cell
-from leukoscope.domain.result import Document, utc_now
+from leukoscope.domain.result import Result
 from leukoscope.errors import InputError
 from leukoscope.images import read_image, require_colour
 from leukoscope.model.classifier import Model, load_model
 from leukoscope.model.decision import Call
-from leukoscope.sources.files import CountedField, count_field, fields_document
+from leukoscope.run import MemoryRecord, run
+from leukoscope.sources.files import count_pictures
 from leukoscope.vision.image import Image
 from leukoscope.vision.scale import estimate_um_per_px
 
-__all__ = ["Call", "Document", "Model", "classify", "count", "load_model", "read_image"]
+__all__ = ["Call", "Model", "Result", "classify", "count", "load_model", "read_image"]
 
 
 def classify(image: Image, model: Model, um_per_px: float | None = None) -> Call:
@@ -23,12 +25,15 @@ def classify(image: Image, model: Model, um_per_px: float | None = None) -> Call
     return classify_cell(_checked(image, um_per_px), model, um_per_px)
 
 
-def count(field: Image, model: Model, um_per_px: float | None = None) -> Document:
+def count(field: Image, model: Model, um_per_px: float | None = None) -> Result:
     """The result document of one 8-bit BGR field. Without a scale, the red cells give one."""
-    started_utc, field = utc_now(), _checked(field, um_per_px)
-    um_per_px = um_per_px or estimate_um_per_px(field)
-    cells = count_field(field, um_per_px, model, "field")
-    return fields_document([CountedField(Path("field"), um_per_px, cells)], [], model, started_utc)
+    field = _checked(field, um_per_px)
+    pictures, scales = [("field", lambda: field)], [um_per_px or estimate_um_per_px(field)]
+    source = partial(count_pictures, pictures=pictures, scales=scales)
+    result = run(source, analysers_for(model), MemoryRecord(model.identity))
+    if result["errors"]:
+        raise InputError(result["errors"][0])
+    return result
 
 
 def _checked(image: Image, um_per_px: float | None) -> Image:

@@ -9,17 +9,17 @@ from emulators.rig import MOTORISED
 from leukoscope.cli.main import main
 from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Position
+from leukoscope.run import Listener
 from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.loop import scan_slide
-from leukoscope.scan.report import Observer
 from leukoscope.simulator.faults import Fault
 from leukoscope.simulator.truth import score
 from virtual import AtField, find_nuclei
 
 
-def scan(instrument, target, observer=None, cancel=None):
+def scan(instrument, target, listener=None, cancel=None):
     microscope = instrument.begin_scan(cancel)
-    return scan_slide(microscope, find_nuclei, ScanSettings(target_cells=target), observer, cancel)
+    return scan_slide(microscope, find_nuclei, ScanSettings(target_cells=target), listener, cancel)
 
 
 @pytest.mark.parametrize("stage", MOTORISED)
@@ -38,7 +38,7 @@ def test_a_manual_rig_counts_as_the_operator_moves_the_slide(emulate):
     rig = emulate("manual", "usb", start_defocus_um=0, tilt_um_per_mm=0, ripple_um=0)
     frames = itertools.count()
 
-    class Hand(Observer):
+    class Hand(Listener):
         def on_progress(self, progress):
             rig.scope.carriage.drive(Position(0, 40 * (next(frames) // 4), 0))
 

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 from devices import device, rig_file
 from leukoscope.service.web.app import create_app
 from leukoscope.service.web.guards import OWN_HEADER
+from leukoscope.store.outbox import MQTT
 from leukoscope.store.scans import Store
 from pages import chromium
 from tabs import PATIENCE_MS, laboratory
@@ -12,7 +13,7 @@ from tabs import PATIENCE_MS, laboratory
 @pytest.fixture
 def store(tmp_path):
     """The store of `rig_file(tmp_path)`."""
-    with Store(tmp_path / "bench-state", publishes=True) as store:
+    with Store(tmp_path / "bench-state", destinations=[MQTT]) as store:
         yield store
 
 

@@ -10,6 +10,7 @@ from leukoscope.domain.request import ScanRequest
 from leukoscope.errors import InputError
 from leukoscope.review.draft import labels_on_offer
 from leukoscope.review.editor import ConflictError, ReviewEditor, undoable
+from leukoscope.store.outbox import MQTT
 from pages import desk, review_of, stored_slide
 
 SLIDE = ["unidentified", "blast", *["neutrophil"] * 6, "lymphocyte", "lymphocyte"]
@@ -52,7 +53,7 @@ def test_signing_is_refused(store, labels, reviewer, cause):
     with pytest.raises(InputError, match=cause):
         desk(store, scan, reviewer).sign()
     assert review_of(store, scan).document["review"] == "unreviewed"
-    assert store.outbox.waiting() == 1
+    assert store.outbox(MQTT).waiting() == 1
 
 
 def test_a_slide_is_signed_only_once_it_has_a_sample_id(store):
@@ -82,11 +83,11 @@ def test_a_change_after_signing_is_unreviewed_until_signed_as_a_new_revision(sto
     draft = desk(store, scan, "Reviewer B").label({cells[0]: "blast"}).document
     assert (draft["review"], draft["revision"]) == ("unreviewed", None)
     assert "reviewer" not in draft
-    assert store.outbox.waiting() == 2
+    assert store.outbox(MQTT).waiting() == 2
     review = desk(store, scan, "Reviewer B").sign()
     assert (review.document["revision"], review.document["reviewer"]) == (2, "Reviewer B")
     assert review.revision(1) == {**first, "superseded_by": 2}
-    assert store.outbox.waiting() == 3
+    assert store.outbox(MQTT).waiting() == 3
 
 
 @pytest.mark.parametrize(
@@ -192,8 +193,8 @@ def test_retention_removes_a_review_with_its_scan(store):
     desk(store, scan).label({cells[0]: "blast"})
     desk(store, scan).sign()
     stored_slide(store, [])
-    while queued := store.outbox.first():
-        store.outbox.remove(queued.number)
+    while queued := store.outbox(MQTT).first():
+        store.outbox(MQTT).remove(queued.number)
     assert store.prune(keep_scans=1, keep_days=None) == 1
     with store.database.reading() as sql:
         for table in ("reviews", "labels", "edits", "revisions"):

@@ -7,8 +7,8 @@ from devices import rig_file
 from leukoscope.cli.main import main
 from leukoscope.errors import InputError
 from leukoscope.images import read_image
-from leukoscope.review.export import reviewed_cells
-from leukoscope.review.teaching import Candidate, most_worth_labelling, unlabelled_cells
+from leukoscope.review.teaching import most_worth_labelling
+from leukoscope.store.teaching import Candidate, reviewed_cells, unlabelled_cells
 from leukoscope_trainer.data.cells import load_cells
 from leukoscope_trainer.data.dataset import list_samples
 from pages import desk, stored_slide

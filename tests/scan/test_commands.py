@@ -9,12 +9,16 @@ import pytest
 import needs
 from brokers import Mosquitto
 from devices import rig_file, schema
+from leukoscope.analysis.analysers import analysers_for
 from leukoscope.cli.main import main
 from leukoscope.config.file import load_config
+from leukoscope.domain.request import ScanRequest
 from leukoscope.images import images_in
 from leukoscope.instrument.assembly import open_instrument
-from leukoscope.instrument.scanning import scan_instrument
+from leukoscope.instrument.scanning import InstrumentScan
 from leukoscope.model.classifier import load_model
+from leukoscope.run import MemoryRecord, run
+from leukoscope.scan.cancel import Cancel
 from leukoscope.simulator.drawn import NORMAL_BLOOD
 from leukoscope.store.recording import open_store
 
@@ -104,7 +108,8 @@ def test_sigterm_leaves_an_incomplete_result(tmp_path):
 def test_motors_and_lamp_are_off_after_a_scan(tmp_path):
     with open_instrument(load_config(rig_file(tmp_path))) as instrument:
         scope = instrument.simulation
-        assert scan_instrument(instrument, load_model(), 3).status == "complete"
+        model, scan = load_model(), InstrumentScan(instrument, ScanRequest(target=3), Cancel())
+        assert run(scan, analysers_for(model), MemoryRecord(model.identity))["status"] == "complete"
         assert scope.stage.holding
         instrument.rest()
         assert (scope.stage.holding, scope.light.brightness) == (False, 0)

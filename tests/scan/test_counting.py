@@ -7,16 +7,16 @@ import pytest
 from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Limits, Position
 from leukoscope.model.classifier import load_model
+from leukoscope.run import Listener
 from leukoscope.scan.loop import finder_for, scan_slide
 from leukoscope.scan.microscope import Geometry
-from leukoscope.scan.report import Observer
 from leukoscope.simulator.rigs import FLEXURE, SMALL
 from leukoscope.simulator.smear import Smear
 from leukoscope.simulator.truth import exposure_of, score
-from virtual import AtField, find_nuclei, scan, small_scope
+from virtual import AtField, document_of, find_nuclei, scan, small_scope
 
 
-class Diary(Observer):
+class Diary(Listener):
     def __init__(self):
         self.cells, self.places, self.progress = [], [], []
 
@@ -115,7 +115,7 @@ def test_the_estimate_comes_first_and_holds():
 def test_the_scan_stops_at_its_target():
     scope, diary = small_scope(per_mm2=400), Diary()
     result = scan(scope, 25, diary)
-    assert result.document("id", {})["total"] == len(diary.cells) == 25
+    assert document_of(result)["total"] == len(diary.cells) == 25
     assert result.cells[-1].field == result.fields[-1].number
     assert scope.exposures[-1].captured_s == result.fields[-1].captured_s
     assert not scope.stage.is_moving()
@@ -146,7 +146,7 @@ def test_the_observer_learns_where_cells_lie_and_only_it_keeps_patches():
 
 def test_a_smudge_rich_slide_is_flagged():
     scope = small_scope(smear=Smear(0, 150, mix={"lymphocyte": 70, "neutrophil": 10, "smudge": 40}))
-    document = scan(scope, 30, finder=finder_for(load_model())).document("id", {})
+    document = document_of(scan(scope, 30, finder=finder_for(load_model())))
     assert document["total"] == 30
     assert "smudge_rich" in document["flags"]
 

@@ -15,14 +15,14 @@ from leukoscope.simulator.faults import Fault
 from leukoscope.simulator.rigs import FLEXURE
 from leukoscope.simulator.smear import Smear
 from leukoscope.simulator.truth import score
-from virtual import AtField, find_nuclei, scan, small_scope
+from virtual import AtField, document_of, find_nuclei, scan, small_scope
 
 
 def assert_cells_were_kept(scope, result, cause, words):
     assert (result.status, result.cause) == ("incomplete", cause)
     assert words in result.reason
     assert not scope.stage.is_moving()
-    marks, document = score(scope, result), result.document("id", {})
+    marks, document = score(scope, result), document_of(result)
     assert len(marks.found) == marks.in_focus == document["total"] > 0
     assert document["reason"] == result.reason
     assert "short_count" in document["flags"]

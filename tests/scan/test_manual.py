@@ -5,16 +5,16 @@ import pytest
 
 from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Position
+from leukoscope.run import Listener
 from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.loop import scan_slide
 from leukoscope.scan.microscope import NO_BACKLASH
-from leukoscope.scan.report import Observer
 from leukoscope.simulator.optics import MOUNTS
 from leukoscope.simulator.truth import exposure_of, score
 from virtual import find_nuclei, small_scope
 
 
-class Hand(Observer):
+class Hand(Listener):
     """A camera under which someone moves the slide, one place for each frame, and then presses Ctrl-C."""
 
     def __init__(self, places, target=1000, **changes):

@@ -6,13 +6,13 @@ import pytest
 from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Limits, Position
 from leukoscope.images import read_image
+from leukoscope.run import Listener
 from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.focus import FocusKeeper
 from leukoscope.scan.frames import FrameGrabber
 from leukoscope.scan.loop import scan_slide
 from leukoscope.scan.microscope import Geometry, Microscope
 from leukoscope.scan.motion import Mover
-from leukoscope.scan.report import Observer
 from leukoscope.simulator import optics
 from leukoscope.simulator.scene import View, paint
 from leukoscope.simulator.smear import Smear
@@ -78,7 +78,7 @@ def test_a_hand_that_turns_through_focus_has_the_sharpest_plane_counted(planes, 
             cancel.request()
         return frames.pop(0)
 
-    class Watcher(Observer):
+    class Watcher(Listener):
         def on_field(self, field, frame):
             counted.append(number_of(frame, planes))
 

@@ -13,6 +13,7 @@ from leukoscope.service import run
 from leukoscope.service.control import button, lender
 from leukoscope.simulator.faults import Fault
 from leukoscope.store.database import StoreError
+from leukoscope.store.outbox import MQTT
 from pages import desk
 
 
@@ -28,7 +29,7 @@ def test_with_no_broker_configured_none_is_contacted_and_nothing_queues(tmp_path
         documents = [finished(controller, controller.start(ScanRequest())) for _ in range(2)]
         assert [document["total"] for document in documents] == [3, 3]
         assert not service.connections
-        assert controller.store.outbox.waiting() == 0
+        assert controller.store.outbox(MQTT).waiting() == 0
         with controller.store.database.reading() as sql:
             assert [row[0] for row in sql.execute("SELECT sequence FROM scans")] == [1, 2]
         assert service.instruments[-1].simulation.light.brightness == 0

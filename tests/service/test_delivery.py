@@ -16,6 +16,7 @@ from leukoscope.service.mqtt import sender
 from leukoscope.service.mqtt.connection import Connection
 from leukoscope.service.mqtt.publisher import Publisher
 from leukoscope.service.mqtt.subscriber import Subscriber
+from leukoscope.store.outbox import MQTT
 from leukoscope.store.scans import INTERRUPTED, Store
 
 
@@ -50,9 +51,9 @@ def test_results_queued_offline_arrive_in_order(tmp_path, mosquitto, count):
         with device(rig_file(tmp_path, mosquitto)) as service:
             store = service.controller.store
             ids = [stored_scan(store, labels=())["id"] for _ in range(count)]
-            assert store.outbox.waiting() == count
+            assert store.outbox(MQTT).waiting() == count
             mosquitto.start()
-            wait_until(lambda: len(results) >= count and not store.outbox.waiting(), 120)
+            wait_until(lambda: len(results) >= count and not store.outbox(MQTT).waiting(), 120)
     assert [result["id"] for result in results] == ids
 
 
@@ -101,7 +102,7 @@ def test_a_result_that_the_broker_forbids_stays_in_the_outbox(tmp_path, caplog, 
     ):
         document = stored_scan(service.controller.store)
         wait_until(lambda: "Not authorized" in caplog.text)
-        assert service.controller.store.outbox.waiting() == 1
+        assert service.controller.store.outbox(MQTT).waiting() == 1
         rules.write_text("topic readwrite #\n")
         mosquitto.signal(signal.SIGHUP)
         assert wait_until(lambda: results)[0]["id"] == document["id"]
@@ -138,18 +139,18 @@ def test_a_result_is_kept_and_sent_again_when_no_acknowledgement_comes(
     monkeypatch.setattr(Connection.deliver, "__defaults__", (0.5,))
     with (
         Subscriber(mosquitto.broker, "leukoscope/+/result") as subscriber,
-        Store(tmp_path, publishes=True) as store,
+        Store(tmp_path, destinations=[MQTT]) as store,
         Publisher(mosquitto.broker, "bench") as publisher,
-        sender.Sender(store.outbox, publisher),
+        sender.Sender(store.outbox(MQTT), publisher),
     ):
         mosquitto.signal(signal.SIGSTOP)
         try:
             document = stored_scan(store)
             wait_until(lambda: "did not acknowledge" in caplog.text)
-            assert store.outbox.waiting() == 1
+            assert store.outbox(MQTT).waiting() == 1
         finally:
             mosquitto.signal(signal.SIGCONT)
-        wait_until(lambda: not store.outbox.waiting())
+        wait_until(lambda: not store.outbox(MQTT).waiting())
         assert json.loads(next(subscriber.messages(30)).payload)["id"] == document["id"]
 
 

@@ -10,8 +10,8 @@ from leukoscope.cli.main import main
 from leukoscope.domain.request import ScanRequest
 from leukoscope.errors import HardwareError
 from leukoscope.hardware.loading import SlideLoader
-from leukoscope.scan.report import ScanResult
-from leukoscope.store.recording import Recorder
+from leukoscope.scan.tally import Tally
+from leukoscope.store.recording import StoredRecord
 from leukoscope.store.search import Search, find_scans
 
 
@@ -33,8 +33,8 @@ def by_service(rig):
     [
         (SlideLoader, "go_to_origin", HardwareError("no endstop"), "incomplete", "no endstop"),
         (SlideLoader, "go_to_origin", OSError("read-only"), "failed", "read-only"),
-        (Recorder, "on_cell", KeyError("x"), "failed", "unexpected KeyError('x')"),
-        (ScanResult, "summary", KeyError("x"), "failed", "unexpected KeyError('x')"),
+        (StoredRecord, "on_cell", KeyError("x"), "failed", "unexpected KeyError('x')"),
+        (Tally, "summary", KeyError("x"), "failed", "unexpected KeyError('x')"),
     ],
 )
 def test_a_failure_is_stored_with_its_own_cause(

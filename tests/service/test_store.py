@@ -15,8 +15,9 @@ from leukoscope.domain.differential import differential
 from leukoscope.domain.request import ScanRequest
 from leukoscope.store import scans as store_module
 from leukoscope.store.database import StoreError
+from leukoscope.store.outbox import MQTT
 from leukoscope.store.recording import open_store
-from leukoscope.store.scans import FILE_NAME, Field, PlacedCell, Store
+from leukoscope.store.scans import FILE_NAME, PlacedCell, PlacedField, Store
 from pages import desk
 
 MODEL = {"id": "m", "recipe": "default"}
@@ -43,7 +44,7 @@ def test_cells_fields_and_patches_come_back_as_they_went_in(store):
     cell = Cell(np.int64(7), np.float32(1.5), 2.0, "blast", "blast", 0.8, "monocyte", np.False_, patch=patch)
     saved = Cell("007", 1.0, 2.0, "smudge", "smudge", 0.9, "blast", clumped=True)
     scan_id = store.begin(ScanRequest(sample_id="x'); DROP TABLE scans; --"), MODEL)
-    store.add_field(scan_id, Field(7, 10.0, 20.0, 344.0, 258.0, True))
+    store.add_field(scan_id, PlacedField(7, 10.0, 20.0, 344.0, 258.0, True))
     store.add_cell(scan_id, PlacedCell(cell, 11.0, 21.0))
     store.add_cell(scan_id, PlacedCell(saved))
     assert store.document(scan_id) is None
@@ -52,7 +53,7 @@ def test_cells_fields_and_patches_come_back_as_they_went_in(store):
 
     assert store.document(scan_id) == document
     assert (document["total"], document["sample_id"]) == (1, "x'); DROP TABLE scans; --")
-    assert store.fields(scan_id) == [Field(7, 10.0, 20.0, 344.0, 258.0, True)]
+    assert store.fields(scan_id) == [PlacedField(7, 10.0, 20.0, 344.0, 258.0, True)]
     cells = store.cells(scan_id)
     assert list(cells.values()) == [PlacedCell(cell, 11.0, 21.0), PlacedCell(saved)]
     assert (
@@ -91,14 +92,14 @@ def test_a_second_process_cannot_close_a_scan_under_way(tmp_path):
 
 
 def test_order_survives_a_clock_that_runs_backwards(tmp_path, monkeypatch):
-    with Store(tmp_path, publishes=True) as store:
+    with Store(tmp_path, destinations=[MQTT]) as store:
         set_clock(monkeypatch, "2027-01-01T00:00:00.000Z", True)
         first = stored_scan(store)
         set_clock(monkeypatch, "1970-01-01T00:00:00.000Z", False)
         second = stored_scan(store)
         assert (first["sequence"], first["clock_synchronised"]) == (1, True)
         assert (second["sequence"], second["clock_synchronised"]) == (2, False)
-        assert store.outbox.first().document["id"] == first["id"]
+        assert store.outbox(MQTT).first().document["id"] == first["id"]
 
 
 def test_a_nearly_full_disk_refuses_a_scan_and_loses_nothing(tmp_path):
@@ -111,11 +112,11 @@ def test_a_nearly_full_disk_refuses_a_scan_and_loses_nothing(tmp_path):
 
 
 def test_retention_spares_what_has_not_been_sent(tmp_path):
-    with Store(tmp_path, publishes=True) as store:
+    with Store(tmp_path, destinations=[MQTT]) as store:
         for number in range(4):
             desk(store, stored_scan(store, sample_id=f"S{number}")["id"]).sign()
         for _ in range(2):
-            store.outbox.remove(store.outbox.first().number)
+            store.outbox(MQTT).remove(store.outbox(MQTT).first().number)
         assert store.prune(None, None) == 0
         assert store.prune(1, None) == 1
         assert sequences(store) == [2, 3, 4]

@@ -10,7 +10,7 @@ from leukoscope.cli.stored import add_config, existing_store
 from leukoscope.errors import InputError
 
 if TYPE_CHECKING:
-    from leukoscope.quality.agreement.device import Result
+    from leukoscope.quality.agreement.device import DeviceCount
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _results(args: argparse.Namespace) -> "tuple[list[Result], list[str]]":
+def _results(args: argparse.Namespace) -> "tuple[list[DeviceCount], list[str]]":
     from leukoscope.config.file import load_config
     from leukoscope.quality.agreement.device import saved_results, stored_results
 

@@ -5,6 +5,7 @@ import json
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from leukoscope.cli import options
@@ -15,9 +16,9 @@ from leukoscope.cli.scan import add_target, exit_status
 
 if TYPE_CHECKING:
     from leukoscope.config.broker import Broker
-    from leukoscope.domain.result import Document
+    from leukoscope.domain.result import Result
     from leukoscope.model.classifier import Model
-    from leukoscope.scan.report import Observer
+    from leukoscope.run import Listener
     from leukoscope.service.mqtt.publisher import Publisher
     from leukoscope.simulator.virtual import VirtualMicroscope
 
@@ -79,7 +80,7 @@ def _demo(args: argparse.Namespace) -> int:
         ResultSubscriber(broker, _DEVICE) as subscriber,
         Publisher(broker, _DEVICE) as publisher,
     ):
-        document = _scan(scope, model, publisher, [gallery] if args.report else [], args)
+        document = _scan(scope, model, publisher, gallery, args)
         received = subscriber.result(document["id"])
     if args.json:
         print(json.dumps({**received, "cells": document["cells"]}))
@@ -115,41 +116,48 @@ def _scan(
     scope: "VirtualMicroscope",
     model: "Model",
     publisher: "Publisher",
-    observers: "list[Observer]",
+    gallery: "Listener",
     args: argparse.Namespace,
-) -> "Document":
+) -> "Result":
+    from leukoscope.analysis.analysers import analysers_for
     from leukoscope.cli.scan_progress import progress_bar
     from leukoscope.config.scan import ScanSettings
-    from leukoscope.domain.result import new_result_id
+    from leukoscope.domain.progress import Progress
+    from leukoscope.domain.request import ScanRequest
+    from leukoscope.domain.result import Ending
+    from leukoscope.run import Count, Listener, run
     from leukoscope.scan.cancel import Cancel
-    from leukoscope.scan.loop import finder_for, scan_slide
-    from leukoscope.scan.report import Observer, Observers, Progress
+    from leukoscope.scan.loop import Scan
+    from leukoscope.service.mqtt.sender import send_waiting
     from leukoscope.simulator.truth import score
+    from leukoscope.store.outbox import MQTT
+    from leukoscope.store.recording import StoredRecord
+    from leukoscope.store.scans import Store
 
-    result_id, cancel, settings = new_result_id(), Cancel(), ScanSettings(target_cells=args.target)
+    cancel = Cancel()
 
-    class Announcer(Observer):
+    def scan_and_score(count: Count) -> Ending:
+        scan = Scan(scope.for_scan(), ScanSettings(target_cells=args.target), cancel)
+        ending, smear = scan(count), "real cells" if args.cells else "drawn"
+        marks = score(scope, scan.result).to_json()
+        count.details["simulation"] = {"rig": args.rig, "seed": args.seed, "smear": smear, **marks}
+        return ending
+
+    class Announcer(Listener):
         def on_progress(self, progress: Progress) -> None:
-            publisher.progress(result_id, progress)
+            publisher.progress(record.scan_id, progress)
 
-    publisher.state("scanning", result_id=result_id)
-    with cancel.on_signals(), progress_bar(args.target, simulated=True) as bar:
-        result = scan_slide(
-            scope.for_scan(), finder_for(model), settings, Observers(bar, Announcer(), *observers), cancel
-        )
-    simulation = {
-        "rig": args.rig,
-        "seed": args.seed,
-        "smear": "real cells" if args.cells else "drawn",
-        **score(scope, result).to_json(),
-    }
-    document = {**result.document(result_id, model.identity), "simulated": True, "simulation": simulation}
-    publisher.result(document)
+    with TemporaryDirectory() as folder, Store(Path(folder), destinations=[MQTT]) as store:
+        record = StoredRecord(store, ScanRequest(target=args.target), model.identity, simulated=True)
+        publisher.state("scanning", result_id=record.scan_id)
+        with cancel.on_signals(), progress_bar(args.target, simulated=True) as bar:
+            document = run(scan_and_score, analysers_for(model), record, bar, Announcer(), gallery)
+        send_waiting(store.outbox(MQTT), publisher)
     publisher.state("idle")
     return document
 
 
-def _marks(document: "Document", cells: int) -> str:
+def _marks(document: "Result", cells: int) -> str:
     marks, scan = document["simulation"], document["scan"]
     return (
         f"\nAgainst the simulator's truth ({marks['smear']}): {marks['labels_right']} of {cells} labels right, "

@@ -5,10 +5,10 @@ import json
 from collections import Counter
 from pathlib import Path
 
+from leukoscope import EXPORT_LIMIT
 from leukoscope.cli import options
 from leukoscope.cli.stored import add_config, existing_store
 from leukoscope.errors import InputError
-from leukoscope.review import EXPORT_LIMIT
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,14 +27,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from leukoscope.config.file import load_config
     from leukoscope.progress import progress
-    from leukoscope.review.export import reviewed_cells, training_files
+    from leukoscope.review.export import training_files
+    from leukoscope.store.teaching import reviewed_cells
 
     config = load_config(args.config)
     # A cell relabelled since an earlier export would lie there in two classes.
     if args.folder.exists() and any(args.folder.iterdir()):
         raise InputError(f"{args.folder} is not empty; choose a new folder")
     with existing_store(config) as store:
-        cells = reviewed_cells(store, config.stage.driver == "simulated", args.limit)
+        cells = reviewed_cells(store, config.simulated, args.limit)
         for name, content in progress(training_files(store, cells), "cells", len(cells)):
             (args.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (args.folder / name).write_bytes(content)

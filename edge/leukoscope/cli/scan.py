@@ -9,14 +9,14 @@ from leukoscope import MAX_TARGET_CELLS
 from leukoscope.cli import options
 from leukoscope.cli.dispatch import complain
 from leukoscope.cli.report_option import add_report
-from leukoscope.errors import HardwareError, InputError
+from leukoscope.errors import InputError
 
 if TYPE_CHECKING:
     from leukoscope.domain.request import ScanRequest
-    from leukoscope.domain.result import Document
+    from leukoscope.domain.result import Result
     from leukoscope.instrument.assembly import Instrument
     from leukoscope.model.classifier import Model
-    from leukoscope.scan.report import Observer
+    from leukoscope.run import Listener
     from leukoscope.store.scans import Store
 
 
@@ -31,7 +31,7 @@ def add_target(parser: argparse.ArgumentParser, default: int | None) -> None:
     )
 
 
-def exit_status(document: "Document") -> int:
+def exit_status(document: "Result") -> int:
     """Zero for a complete scan. Any other also gets its reason on standard error."""
     if document["status"] == "complete":
         return 0
@@ -80,10 +80,10 @@ def run(args: argparse.Namespace) -> int:
                 prompt_loading(instrument)
             elif instrument.loader and instrument.loader.state != "ready":
                 instrument.loader.confirm()
-            document = _scan(instrument, model, store, request, [gallery] if args.report else [])
+            document = _scan(instrument, model, store, request, gallery)
             # Printed before the hardware is closed, which may fail too if it is what ended the scan.
             print(json.dumps(document) if args.json else result_table(document))
-            if instrument.simulation and not args.json:
+            if config.simulated and not args.json:
                 print("The microscope and its smear were simulated.")
             if args.report:
                 write_report(args.report, document, gallery.cells, config.report)
@@ -95,26 +95,21 @@ def _scan(
     model: "Model",
     store: "Store",
     request: "ScanRequest",
-    observers: "list[Observer]",
-) -> "Document":
+    gallery: "Listener",
+) -> "Result":
+    from leukoscope.analysis.analysers import analysers_for
     from leukoscope.cli.scan_progress import progress_bar
-    from leukoscope.instrument.scanning import scan_instrument
+    from leukoscope.instrument.scanning import InstrumentScan
+    from leukoscope.run import run
     from leukoscope.scan.cancel import Cancel
-    from leukoscope.scan.report import Observers
-    from leukoscope.store.recording import Recorder
+    from leukoscope.store.recording import StoredRecord
 
     instrument.check_ready()
-    target = request.target or instrument.config.scan.target_cells
-    cancel, simulated = Cancel(), instrument.simulation is not None
-    with cancel.on_signals(), progress_bar(target, simulated=simulated, manual=not instrument.stage) as bar:
-        scan_id = store.begin(
-            request.model_copy(update={"target": target}), model.identity, simulated=simulated
-        )
-        with store.closed_on_failure(scan_id):
-            recorder = Recorder(store, scan_id, instrument.geometry.um_per_px)
-            everyone = Observers(recorder, bar, *observers)
-            try:
-                result = scan_instrument(instrument, model, target, everyone, cancel)
-            except HardwareError as error:
-                return store.abandon(scan_id, error, cancel.reason)
-            return recorder.finish(result)
+    cancel, simulated = Cancel(), instrument.config.simulated
+    scan = InstrumentScan(instrument, request, cancel)
+    with (
+        cancel.on_signals(),
+        progress_bar(scan.target, simulated=simulated, manual=not instrument.stage) as bar,
+    ):
+        record = StoredRecord(store, scan.request, model.identity, simulated=simulated)
+        return run(scan, analysers_for(model), record, bar, gallery)

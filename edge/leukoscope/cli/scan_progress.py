@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from leukoscope.scan.report import Observer, Phase, Progress
+from leukoscope.domain.progress import Phase, Progress
+from leukoscope.run import Listener
 
 _DOING: dict[Phase, str] = {
     "focusing": "focusing",
@@ -21,12 +22,12 @@ _ADVICE: dict[Phase, str] = {
 
 
 @contextmanager
-def progress_bar(target: int, *, simulated: bool, manual: bool = False) -> Iterator[Observer]:
-    """An observer that draws the bar. On a manual stage it says what to do next. Logs get few lines."""
+def progress_bar(target: int, *, simulated: bool, manual: bool = False) -> Iterator[Listener]:
+    """A listener that draws the bar. On a manual stage it says what to do next. Logs get few lines."""
     doing = _ADVICE if manual else _DOING
     unit = " simulated" if simulated else ""
 
-    class Bar(Observer):
+    class Bar(Listener):
         shown = False
 
         def on_progress(self, progress: Progress) -> None:

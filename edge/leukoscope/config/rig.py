@@ -56,6 +56,11 @@ class Config(Section):
     report: ReportSection = ReportSection()
 
     @property
+    def simulated(self) -> bool:
+        """Whether this is the virtual microscope, which all that it makes must say."""
+        return self.stage.driver == "simulated"
+
+    @property
     def pins(self) -> list[int]:
         """Every GPIO pin that the stage and the light take."""
         pins = self.stage.pins if self.stage.driver == "gpio" else []
@@ -76,8 +81,7 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
-        simulated = self.stage.driver == "simulated"
-        if simulated != (self.camera.driver == "simulated") or (simulated and self.pins):
+        if self.simulated != (self.camera.driver == "simulated") or (self.simulated and self.pins):
             raise ValueError("simulated and real parts cannot be mixed in one rig")
         if self.light.driver == "sangaboard" and self.stage.driver != "sangaboard":
             raise ValueError('light.driver = "sangaboard" needs stage.driver = "sangaboard"')

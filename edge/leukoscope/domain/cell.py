@@ -2,9 +2,25 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import NotRequired
+
+from typing_extensions import TypedDict
 
 from leukoscope.vision.image import Image
+
+
+class CellEntry(TypedDict):
+    """A cell in a result. One that is under review also has its `id` in the store, and the model's label."""
+
+    field: str | int
+    x_px: float
+    y_px: float
+    label: str
+    best_label: str
+    confidence: float
+    runner_up: str
+    id: NotRequired[int]
+    model_label: NotRequired[str]
 
 
 @dataclass(frozen=True)
@@ -30,7 +46,7 @@ class Cell:
     patch: Image | None = dataclasses.field(default=None, repr=False, compare=False)
     """The white-balanced surroundings, at the size and scale set in `vision.patch`."""
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> CellEntry:
         """The cell's entry in a result document."""
         return {
             "field": self.field,

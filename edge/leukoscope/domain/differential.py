@@ -2,17 +2,31 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import Annotated
+
+from typing_extensions import TypedDict
 
 from leukoscope.domain.classes import PER_100_WHITE_CELLS, WHITE_CELLS, is_white_cell
 from leukoscope.domain.interval import interval95_percent
+from leukoscope.domain.keywords import Keywords, Natural
 
 
-def differential(labels: Iterable[str]) -> dict[str, Any]:
-    """Return `total`, `counts`, `percent`, `interval95` and `per_100_wbc`.
+class Differential(TypedDict):
+    """The tally."""
 
-    Smudges and erythroblasts stay outside the total. With no white cell every share is None, not zero.
-    """
+    total: Natural
+    counts: dict[str, Natural]
+    """White cells by class."""
+    percent: dict[str, float | None]
+    """Null where there are no cells."""
+    interval95: dict[str, Annotated[list[float], Keywords(minItems=2, maxItems=2)]]
+    """Exact binomial limits, in percent."""
+    per_100_wbc: dict[str, float | None]
+    """Classes outside the total."""
+
+
+def differential(labels: Iterable[str]) -> Differential:
+    """Smudges and erythroblasts stay outside the total. With no white cell every share is None, not zero."""
     seen = Counter(labels)
     own_classes = sorted(label for label in seen if is_white_cell(label) and label not in WHITE_CELLS)
     counts = {label: seen[label] for label in (*WHITE_CELLS, *own_classes)}

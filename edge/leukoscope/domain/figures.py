@@ -3,7 +3,7 @@
 import math
 from fractions import Fraction
 
-from leukoscope.domain.result import Document
+from leukoscope.domain.differential import Differential
 
 _CORRECT_FROM_PER_100 = 5
 
@@ -18,7 +18,7 @@ def as_typed(number: float) -> Fraction:
     return Fraction(str(number))
 
 
-def per_100_wbc(tally: Document, label: str) -> Fraction | None:
+def per_100_wbc(tally: Differential, label: str) -> Fraction | None:
     """A class's share, whether it lies inside the white-cell total or outside; None with no white cell."""
     if not (total := tally["total"]):
         return None
@@ -26,17 +26,17 @@ def per_100_wbc(tally: Document, label: str) -> Fraction | None:
     cells = (
         tally["counts"][label]
         if label in tally["counts"]
-        else round(tally["per_100_wbc"][label] * total / 100)
+        else round((tally["per_100_wbc"][label] or 0) * total / 100)
     )
     return Fraction(100 * cells, total)
 
 
-def needs_correction(tally: Document) -> bool:
+def needs_correction(tally: Differential) -> bool:
     """Whether there are so many erythroblasts that a concentration which includes them is corrected."""
     return (per_100_wbc(tally, "erythroblast") or 0) >= _CORRECT_FROM_PER_100
 
 
-def wbc_10e9_per_l(tally: Document, given: float, corrected: bool) -> Fraction:
+def wbc_10e9_per_l(tally: Differential, given: float, corrected: bool) -> Fraction:
     """The concentration that the shares are taken of."""
     erythroblasts = corrected and per_100_wbc(tally, "erythroblast")
     return as_typed(given) * 100 / (100 + (erythroblasts or 0))

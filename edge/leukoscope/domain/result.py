@@ -1,19 +1,116 @@
-"""The result document that `count`, `scan` and `demo` print and that the service publishes."""
+"""The result: what `count`, `scan` and `demo` print, the store keeps and the service publishes.
+
+It is typed as the JSON that it is, so no conversion can fall out of step, and docs/schemas is generated from it.
+"""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Final, Literal, NamedTuple, NotRequired
 
-from leukoscope.domain.cell import Cell
+# Before Python 3.12, pydantic can read only this one.
+from typing_extensions import TypedDict
+
+from leukoscope.domain.absolute import Absolute
+from leukoscope.domain.cell import Cell, CellEntry
 from leukoscope.domain.classes import NOT_COUNTED
-from leukoscope.domain.differential import differential
+from leukoscope.domain.differential import Differential, differential
 from leukoscope.domain.flags import ROUTINE_COUNT, flags_for
+from leukoscope.domain.keywords import Keywords, Natural
+from leukoscope.errors import HardwareError, LeukoscopeError
 
-SCHEMA = "leukoscope.result/1"
+SCHEMA: Final = "leukoscope.result/1"
 
-Document = dict[str, Any]
 Status = Literal["complete", "incomplete", "failed"]
+Utc = Annotated[str, Keywords(pattern=r"^\d{4}-\d\d-\d\dT[0-9:.]+Z$")]
+
+
+class ModelIdentity(TypedDict):
+    """Which model typed the cells."""
+
+    id: str
+    recipe: str
+
+
+class ScanSummary(TypedDict):
+    """Fields, area and time; absent after a power cut."""
+
+    target: Natural
+    fields: Natural
+    frames: Natural
+    area_mm2: float
+    elapsed_s: float
+
+
+class Details(TypedDict, total=False):
+    """What the source and the analysers add to the differential."""
+
+    fields: Natural
+    """How many saved fields were counted."""
+    um_per_px: float | None
+    """Their commonest scale."""
+    errors: list[str]
+    """Why each of the others could not be."""
+    scan: ScanSummary
+    simulation: dict[str, Any]
+    """The demo's marks against the simulator's truth."""
+
+
+class Result(Differential, Details):
+    """A differential. A stored one has the keys from `sequence` to `clock_synchronised`."""
+
+    schema: Literal["leukoscope.result/1"]
+    id: str
+    status: Status
+    reason: str | None
+    """Why the count is not complete."""
+    review: str
+    """`unreviewed`, or `signed` once a person has signed."""
+    flags: list[str]
+    model: ModelIdentity
+    started_utc: Utc
+    finished_utc: Utc
+    cells: NotRequired[list[CellEntry]]
+
+    sequence: NotRequired[Annotated[int, Keywords(minimum=1)]]
+    """The scan's number on this device."""
+    revision: NotRequired[Natural | None]
+    """0 for the model's own count. Only a draft, which is never published, has none."""
+    sample_id: NotRequired[str | None]
+    target: NotRequired[Natural]
+    absolute: NotRequired[Absolute | None]
+    simulated: NotRequired[bool]
+    """True if the virtual microscope made it."""
+    clock_synchronised: NotRequired[bool]
+    """If false, the times may be far out."""
+
+    reviewer: NotRequired[str]
+    """Who signed. This key and the next three come with a signature."""
+    signed_utc: NotRequired[Utc]
+    comment: NotRequired[str]
+    reclassified: NotRequired[Natural]
+    """Cells whose label differs from the model's."""
+    superseded_by: NotRequired[int]
+    """In the report of an earlier revision, the last one."""
+    report: NotRequired[dict[str, Any]]
+    """The report as it was issued. It never leaves the device."""
+
+
+class Ending(NamedTuple):
+    """How a count ended."""
+
+    status: Status = "complete"
+    reason: str | None = None
+
+    @classmethod
+    def of(cls, failure: BaseException) -> "Ending":
+        """The ending of a count that this exception cut short."""
+        if isinstance(failure, KeyboardInterrupt):
+            return cls("incomplete", "stopped by Ctrl-C")
+        if isinstance(failure, HardwareError):
+            return cls("incomplete", str(failure))
+        explained = isinstance(failure, LeukoscopeError | OSError)
+        return cls("failed", str(failure) if explained else f"unexpected {failure!r}")
 
 
 def utc_now() -> str:
@@ -31,13 +128,13 @@ def result_document(
     *,
     result_id: str,
     status: Status,
-    model: Mapping[str, str],
+    model: ModelIdentity,
     started_utc: str,
     finished_utc: str,
     target: int = ROUTINE_COUNT,
     reason: str | None = None,
-) -> Document:
-    """Tally the cells. `model` is `Model.identity`; `reason` says why a count is not complete."""
+) -> Result:
+    """Tally the cells. `reason` says why a count is not complete."""
     counted = [cell for cell in cells if cell.label not in NOT_COUNTED]
     return {
         "schema": SCHEMA,
@@ -45,15 +142,17 @@ def result_document(
         "status": status,
         "reason": reason,
         "review": "unreviewed",
-        **differential(cell.label for cell in counted),
+        **differential(cell.label for cell in counted),  # type: ignore[typeddict-item]  # mypy wants optional keys
         "flags": flags_for(counted, target),
-        "model": dict(model),
+        "model": model,
         "started_utc": started_utc,
         "finished_utc": finished_utc,
         "cells": [cell.to_json() for cell in counted],
     }
 
 
-def without_cells(document: Document) -> Document:
-    """The document as it goes over MQTT."""
-    return {key: value for key, value in document.items() if key != "cells"}
+def without_cells(document: Result) -> Result:
+    """The result as it goes over MQTT."""
+    summary = document.copy()
+    summary.pop("cells", None)
+    return summary

@@ -60,7 +60,7 @@ class Calibration(Section):
 
 def rig_settings(config: Config) -> dict[str, dict[str, Any]]:
     """The settings whose change makes a calibration wrong."""
-    simulator = {"simulator": {"rig"}} if config.stage.driver == "simulated" else {}
+    simulator = {"simulator": {"rig"}} if config.simulated else {}
     settings = config.model_dump(mode="json", include=_KEYS_THAT_MATTER | simulator)
     if config.camera.driver == "picamera2":
         own = read_tuning(config.camera.tuning_file) if config.camera.tuning_file else None
@@ -71,7 +71,7 @@ def rig_settings(config: Config) -> dict[str, dict[str, Any]]:
 
 def calibration_path(config: Config) -> Path:
     """One file for each objective; the virtual microscope never overwrites a real one's."""
-    name = config.simulator.rig if config.stage.driver == "simulated" else f"{config.optics.magnification}x"
+    name = config.simulator.rig if config.simulated else f"{config.optics.magnification}x"
     return config.state_dir / f"calibration-{name}.json"
 
 
@@ -94,7 +94,7 @@ def load_calibration(config: Config) -> Calibration:
 
 def needed_calibration(config: Config) -> Calibration | None:
     """The same, except that the virtual microscope, whose optics are known, may do without."""
-    known = config.stage.driver == "simulated" and not calibration_path(config).exists()
+    known = config.simulated and not calibration_path(config).exists()
     return None if known else load_calibration(config)
 
 

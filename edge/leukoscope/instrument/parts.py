@@ -42,7 +42,7 @@ class Parts:
         self._exposure = exposure
         self._opened = ExitStack()
         self.simulation: VirtualMicroscope | None = None
-        if config.stage.driver == "simulated":
+        if config.simulated:
             from leukoscope.instrument.simulated import open_simulation
 
             self.simulation = open_simulation(config.simulator)

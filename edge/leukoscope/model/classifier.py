@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from leukoscope.domain.result import ModelIdentity
 from leukoscope.errors import ModelError
 from leukoscope.model.decision import Call, couple, decide, without_chromatin
 from leukoscope.model.features import describer
@@ -25,7 +26,7 @@ class Model:
     def __init__(self, file: ModelFile, model_id: str) -> None:
         self.file = file
         self.classes = file.classes
-        self.identity = {"id": model_id, "recipe": file.recipe.name}
+        self.identity: ModelIdentity = {"id": model_id, "recipe": file.recipe.name}
         self._describe = describer(file.recipe.blocks, file.graphs)
         self._palettes = np.array([*file.palettes.values()])
         self._project = Graph(file.graphs[PROJECTION], "variable")

@@ -10,7 +10,7 @@ from leukoscope.domain.classes import UNIDENTIFIED
 from leukoscope.domain.figures import as_typed, per_100_wbc, rounded, wbc_10e9_per_l
 from leukoscope.domain.flags import MEANINGS
 from leukoscope.domain.interval import printed_interval95
-from leukoscope.domain.result import Document
+from leukoscope.domain.result import Result
 from leukoscope.reports.text import title
 
 
@@ -56,7 +56,7 @@ class Content(BaseModel):
     """What each raised flag means."""
 
 
-def content_of(document: Document, settings: ReportSection) -> Content:
+def content_of(document: Result, settings: ReportSection) -> Content:
     """As it was issued, if the document carries that under `report`; otherwise by these settings."""
     if issued := document.get("report"):
         return Content.model_validate(issued)
@@ -76,7 +76,7 @@ def content_of(document: Document, settings: ReportSection) -> Content:
     )
 
 
-def _line(document: Document, label: str, wbc: Fraction | None, settings: ReportSection) -> Line:
+def _line(document: Result, label: str, wbc: Fraction | None, settings: ReportSection) -> Line:
     total, cells, share = document["total"], document["counts"].get(label), per_100_wbc(document, label)
     interval = None if cells is None else printed_interval95(cells, total)
     if share is None:
@@ -97,12 +97,12 @@ def _line(document: Document, label: str, wbc: Fraction | None, settings: Report
     return Line(label, title(label), measure(Fraction(100), settings.percent, 1), cells, interval, absolute)
 
 
-def is_signed(document: Document) -> bool:
+def is_signed(document: Result) -> bool:
     """Whether a reviewer has signed exactly this."""
     return bool(document["review"] == "signed")
 
 
-def cautions(document: Document) -> list[str]:
+def cautions(document: Result) -> list[str]:
     """What a reader must know before any figure, the review apart."""
     said = {
         f"Superseded by revision {document.get('superseded_by')}.": document.get("superseded_by"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from leukoscope.domain.classes import cell_class
-from leukoscope.domain.result import Document
+from leukoscope.domain.result import Result
 from leukoscope.reports.content import Content, Measure, cautions, is_signed
 from leukoscope.reports.text import NOTICE
 
@@ -25,7 +25,7 @@ class _Finding(NamedTuple):
     note: str | None = None
 
 
-def diagnostic_report(document: Document, content: Content) -> Resource:
+def diagnostic_report(document: Result, content: Content) -> Resource:
     """`partial` until it is signed, then `final`, and `corrected` from the second revision."""
     signed = is_signed(document)
     status = "partial" if not signed else "final" if document["revision"] == 1 else "corrected"
@@ -59,7 +59,7 @@ def diagnostic_report(document: Document, content: Content) -> Resource:
     )
 
 
-def _findings(document: Document, content: Content) -> Iterator[_Finding]:
+def _findings(document: Result, content: Content) -> Iterator[_Finding]:
     yield _Finding("White cells counted", None, Measure(document["total"], None, None), "{cells}")
     for line in content.lines:
         if line.percent:
@@ -102,7 +102,7 @@ def _observation(number: int, finding: _Finding, status: str, common: Resource) 
     )
 
 
-def _conclusion(document: Document, content: Content) -> str:
+def _conclusion(document: Result, content: Content) -> str:
     sentences = [
         f"Signed, revision {document['revision']}." if is_signed(document) else "This result is unreviewed.",
         *cautions(document),

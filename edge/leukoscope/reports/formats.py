@@ -6,7 +6,7 @@ from pathlib import Path
 
 from leukoscope.config.report import DEFAULT_SETTINGS, ReportSection
 from leukoscope.domain.cell import Cell
-from leukoscope.domain.result import Document
+from leukoscope.domain.result import Result
 from leukoscope.durable import write_durably
 from leukoscope.reports import report_ending
 from leukoscope.reports.content import content_of
@@ -16,7 +16,7 @@ from leukoscope.reports.table import report_table
 from leukoscope.reports.text import NOTICE
 
 
-def report_text(ending: str, document: Document, cells: Sequence[Cell], settings: ReportSection) -> str:
+def report_text(ending: str, document: Result, cells: Sequence[Cell], settings: ReportSection) -> str:
     """The report in the form that one of `MEDIA_TYPES` names. Only HTML shows the cells."""
     content = content_of(document, settings)
     if ending == "html":
@@ -30,7 +30,7 @@ def report_text(ending: str, document: Document, cells: Sequence[Cell], settings
 
 
 def write_report(
-    path: Path, document: Document, cells: Sequence[Cell], settings: ReportSection = DEFAULT_SETTINGS
+    path: Path, document: Result, cells: Sequence[Cell], settings: ReportSection = DEFAULT_SETTINGS
 ) -> None:
     """Save a report in the form that the file's name asks for."""
     text = report_text(report_ending(path.name), document, cells, settings)

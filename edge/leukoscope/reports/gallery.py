@@ -4,18 +4,19 @@ from collections.abc import Iterable
 
 from leukoscope.domain.cell import Cell
 from leukoscope.domain.classes import NOT_COUNTED, dealt, urgency
-from leukoscope.scan.report import Observer
+from leukoscope.domain.field import Place
+from leukoscope.run import Listener
 
 _ROOM_ON_THE_PAGE = 48
 
 
-class Gallery(Observer):
-    """Keeps those cells of a scan that its report will show, with the patches that the scan lets go."""
+class Gallery(Listener):
+    """Keeps those cells of a count that its report will show, with the patches that the record lets go."""
 
     def __init__(self) -> None:
         self.cells: list[Cell] = []
 
-    def on_cell(self, cell: Cell, place_um: tuple[float, float]) -> None:
+    def on_cell(self, cell: Cell, place_um: Place | None) -> None:
         self.cells = shown_cells([*self.cells, cell])
 
 

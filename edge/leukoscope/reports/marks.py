@@ -1,15 +1,44 @@
 """Drawing the found cells on their field."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 
 import cv2
 
 from leukoscope.domain.cell import Cell
 from leukoscope.domain.classes import UNIDENTIFIED
+from leukoscope.domain.field import Field
+from leukoscope.images import write_image
+from leukoscope.progress import progress
+from leukoscope.run import Listener, Picture
 from leukoscope.vision.image import Image
 
 _SURE_BGR = (40, 110, 0)
 _DOUBTFUL_BGR = (0, 90, 230)
+
+
+class MarkedCopies(Listener):
+    """Remembers where each field's picture is, to draw on it once all its cells are known."""
+
+    def __init__(self) -> None:
+        self._pictures: dict[str | int, Picture] = {}
+
+    def on_field(self, field: Field, picture: Picture) -> None:
+        self._pictures[field.name or field.number] = picture
+
+    def save(self, folder: Path, cells: Iterable[Cell]) -> None:
+        """Write a copy of every field. Fields from different folders may share a name, and nothing is overwritten."""
+        by_field = defaultdict(list)
+        for cell in cells:
+            by_field[cell.field].append(cell)
+        for name, picture in progress(self._pictures.items(), "marked copies"):
+            stem, number = Path(str(name)).stem, 1
+            target = folder / f"{stem}.marked.jpg"
+            while target.exists():
+                number += 1
+                target = folder / f"{stem}.marked-{number}.jpg"
+            write_image(target, marked(picture(), by_field[name]))
 
 
 def marked(field: Image, cells: Iterable[Cell]) -> Image:

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from leukoscope import __version__
 from leukoscope.domain.cell import Cell
-from leukoscope.domain.result import Document
+from leukoscope.domain.result import Result
 from leukoscope.reports.content import Content, cautions, is_signed
 from leukoscope.reports.gallery import shown_cells
 from leukoscope.reports.text import NOTICE, title
@@ -34,7 +34,7 @@ def render(template: str, **values: object) -> str:
     )
 
 
-def report_page(document: Document, cells: Sequence[Cell], content: Content) -> str:
+def report_page(document: Result, cells: Sequence[Cell], content: Content) -> str:
     """The report, with pictures of those cells that carry a patch."""
     return render(
         "report.html",

@@ -3,14 +3,14 @@
 import csv
 import io
 
-from leukoscope.domain.result import Document
+from leukoscope.domain.result import Result
 from leukoscope.reports.content import Content, Line, Measure, cautions
 from leukoscope.reports.text import NOTICE
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def report_table(document: Document, content: Content) -> str:
+def report_table(document: Result, content: Content) -> str:
     """The CSV text, with the byte-order mark by which Excel knows UTF-8."""
     rows = [_row(document, content, line) for line in content.lines]
     text = io.StringIO()
@@ -21,7 +21,7 @@ def report_table(document: Document, content: Content) -> str:
     return "\ufeff" + text.getvalue()
 
 
-def _row(document: Document, content: Content, line: Line) -> dict[str, object]:
+def _row(document: Result, content: Content, line: Line) -> dict[str, object]:
     low, high = line.interval95 or (None, None)
     return {
         "sample_id": document.get("sample_id"),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from leukoscope.domain.figures import per_100_wbc, rounded
 from leukoscope.domain.flags import MEANINGS
 from leukoscope.domain.interval import printed_interval95
-from leukoscope.domain.result import Document
+from leukoscope.domain.result import Result
 
 NOTICE = "Leukoscope is a research tool, not a certified medical device."
 
@@ -15,7 +15,7 @@ def title(label: str) -> str:
     return label.replace("_", " ").capitalize()
 
 
-def result_table(document: Document, truth: Mapping[str, int] | None = None) -> str:
+def result_table(document: Result, truth: Mapping[str, int] | None = None) -> str:
     """The differential, its intervals and flags; beside the true counts where a simulator knows them."""
 
     def row(label: str, count: object, percent: str, interval: str, true: object) -> str:
@@ -39,6 +39,6 @@ def result_table(document: Document, truth: Mapping[str, int] | None = None) -> 
     return "\n".join(lines)
 
 
-def _share(document: Document, label: str) -> str:
+def _share(document: Result, label: str) -> str:
     share = per_100_wbc(document, label)
     return "–" if share is None else f"{rounded(share, 1):.1f}"

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Final
 
 from leukoscope.domain.absolute import absolute_counts
 from leukoscope.domain.cell import Cell
 from leukoscope.domain.classes import KEYS, NOT_COUNTED, UNIDENTIFIED
 from leukoscope.domain.differential import differential
 from leukoscope.domain.flags import flags_for
-from leukoscope.domain.result import Document
+from leukoscope.domain.result import Result
 
-_SIGNED_FOR = ("cells", "comment", "sample_id", "absolute")
+_SIGNED_FOR: Final = ("cells", "comment", "sample_id", "absolute")
 
 
 def relabelled(cells: Mapping[int, Cell], labels: Mapping[int, str]) -> dict[int, Cell]:
@@ -20,8 +20,8 @@ def relabelled(cells: Mapping[int, Cell], labels: Mapping[int, str]) -> dict[int
 
 
 def draft_document(
-    original: Document, cells: Mapping[int, Cell], labels: Mapping[int, str], details: Mapping[str, Any]
-) -> Document:
+    original: Result, cells: Mapping[int, Cell], labels: Mapping[int, str], details: Mapping[str, Any]
+) -> Result:
     """The unsigned result. Its `revision` is None, since no consumer was ever sent it."""
     counted = {key: cell for key, cell in relabelled(cells, labels).items() if cell.label not in NOT_COUNTED}
     tally = differential(cell.label for cell in counted.values())
@@ -40,12 +40,12 @@ def draft_document(
     }
 
 
-def says_the_same(draft: Document, issued: Document) -> bool:
+def says_the_same(draft: Result, issued: Result) -> bool:
     """Whether an issued result still stands, as it does after a change and its undoing."""
     return all(draft[key] == issued[key] for key in _SIGNED_FOR)
 
 
-def obstacle_to_signing(document: Document) -> str | None:
+def obstacle_to_signing(document: Result) -> str | None:
     """Why this result cannot be signed, if it cannot."""
     if document["review"] == "signed":
         return f"nothing has changed since revision {document['revision']}"

@@ -1,18 +1,18 @@
 """Correcting and signing. Each step is one transaction, and is refused if its author saw an older version."""
 
-import json
-import sqlite3
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from leukoscope.domain.request import ScanRequest
-from leukoscope.domain.result import Document, utc_now, without_cells
+from leukoscope.domain.result import Result, utc_now
 from leukoscope.errors import InputError, LeukoscopeError
 from leukoscope.review.draft import labels_on_offer, obstacle_to_signing
-from leukoscope.review.record import Edit, Kind, Review, Values, read_review
+from leukoscope.review.record import Review, read_review
 from leukoscope.store.accounts import checked_name
 from leukoscope.store.clock import clock_is_synchronised
+from leukoscope.store.database import Transaction
+from leukoscope.store.reviews import Edit, Kind, Values, add_edit, add_revision, set_standing
 from leukoscope.store.scans import Store
 from leukoscope.store.search import Search, find_scans
 
@@ -38,14 +38,14 @@ def undoable(review: Review) -> list[Edit]:
     return standing
 
 
-def namesakes(store: Store, document: Document) -> list[Document]:
+def namesakes(store: Store, document: Result) -> list[Result]:
     """The other scans that now bear this one's sample id, in either case: repeats, or a mix-up."""
     if not (sample_id := document["sample_id"]):
         return []
     return [
         other
         for other in find_scans(store.database, Search(sample=sample_id), _MOST_MATCHES)
-        if other["id"] != document["id"] and other["sample_id"].casefold() == sample_id.casefold()
+        if other["id"] != document["id"] and (other["sample_id"] or "").casefold() == sample_id.casefold()
     ]
 
 
@@ -57,7 +57,7 @@ class ReviewEditor:
     scan_id: str
     version: int
     reviewer: str | None
-    within: sqlite3.Connection | None = None
+    within: Transaction | None = None
     """A transaction that this editor shares with others, for a step across slides."""
 
     def label(self, labels: Mapping[int, str]) -> Review:
@@ -94,7 +94,7 @@ class ReviewEditor:
             return self._change(sql, review, "undo", edits[-1].old)
 
     def sign(self, beside: Collection[int] = ()) -> Review:
-        """Issue the result as a new revision, and queue it for the broker.
+        """Issue the result as a new revision, and queue it for its destinations.
 
         `beside` holds the sequence numbers of the namesakes that the reviewer has been shown.
         """
@@ -106,7 +106,7 @@ class ReviewEditor:
             others = namesakes(self.store, review.document)
             if unseen := [other["sequence"] for other in others if other["sequence"] not in beside]:
                 raise ConflictError(f"scan {unseen[0]} has the same sample id; look at it before you sign")
-            document = {
+            document: Result = {
                 **review.document,
                 "review": "signed",
                 "revision": len(review.issued),
@@ -114,22 +114,19 @@ class ReviewEditor:
                 "signed_utc": utc_now(),
                 "clock_synchronised": review.document["clock_synchronised"] and clock_is_synchronised(),
             }
-            sql.execute(
-                "INSERT INTO revisions VALUES (?, ?, ?)",
-                (review.sequence, document["revision"], json.dumps(document)),
-            )
+            add_revision(sql, document)
             self.store.issue(sql, document)
             return self._record(sql, review, "sign", _NOTHING, _NOTHING)
 
     @contextmanager
-    def _turn(self) -> Iterator[tuple[sqlite3.Connection, Review]]:
+    def _turn(self) -> Iterator[tuple[Transaction, Review]]:
         with nullcontext(self.within) if self.within else self.store.database.writing() as sql:
             review = read_review(sql, self.scan_id)
             if review.version != self.version:
                 raise ConflictError(_overtaken(review))
             yield sql, review
 
-    def _change(self, sql: sqlite3.Connection, review: Review, kind: Kind, wanted: Values) -> Review:
+    def _change(self, sql: Transaction, review: Review, kind: Kind, wanted: Values) -> Review:
         new = Values(
             {cell: label for cell, label in wanted.labels.items() if label != review.labels.get(cell)},
             {key: value for key, value in wanted.details.items() if value != review.details[key]},
@@ -140,28 +137,14 @@ class ReviewEditor:
             {cell: review.labels.get(cell) for cell in new.labels},
             {key: review.details[key] for key in new.details},
         )
-        for cell, label in new.labels.items():
-            sql.execute("DELETE FROM labels WHERE cell = ?", (cell,))
-            if label:
-                sql.execute("INSERT INTO labels VALUES (?, ?)", (cell, label))
         return self._record(sql, review, kind, old, new)
 
-    def _record(
-        self, sql: sqlite3.Connection, review: Review, kind: Kind, old: Values, new: Values
-    ) -> Review:
+    def _record(self, sql: Transaction, review: Review, kind: Kind, old: Values, new: Values) -> Review:
         reviewer = checked_name(self.reviewer) if self.reviewer else None
-        sides = (json.dumps(values._asdict()) for values in (old, new))
-        sql.execute(
-            "INSERT INTO edits VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (review.sequence, review.version + 1, kind, reviewer, utc_now(), *sides),
-        )
-        details = json.dumps(review.details | new.details)
-        sql.execute("INSERT OR REPLACE INTO reviews VALUES (?, ?, '')", (review.sequence, details))
+        edit = Edit(kind, reviewer, utc_now(), old, new)
+        add_edit(sql, review.sequence, review.version + 1, edit, review.details | new.details)
         review = read_review(sql, self.scan_id)
-        sql.execute(
-            "UPDATE reviews SET document = ? WHERE scan = ?",
-            (json.dumps(without_cells(review.document)), review.sequence),
-        )
+        set_standing(sql, review.document)
         return review
 
 

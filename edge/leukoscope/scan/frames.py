@@ -9,8 +9,8 @@ import numpy as np
 
 from leukoscope.errors import HardwareError
 from leukoscope.scan.cancel import Cancel
+from leukoscope.scan.ending import ScanEndedError
 from leukoscope.scan.microscope import Microscope
-from leukoscope.scan.report import ScanEndedError
 from leukoscope.vision.coverage import covered_share, thumbnail
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.registration import pattern

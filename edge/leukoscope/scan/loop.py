@@ -1,84 +1,118 @@
-"""The entry to a scan. Whatever goes wrong, motion stops and the cells so far are returned."""
+"""A scan, as a source of fields. Whatever goes wrong, motion stops and the cells so far are kept."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 
 from leukoscope.analysis.white_cells import find_cells
 from leukoscope.config.scan import ScanSettings
-from leukoscope.errors import ConfigError, HardwareError, LeukoscopeError, LimitError, MoveCancelledError
-from leukoscope.hardware.protocols import Stage
+from leukoscope.domain.cell import Cell
+from leukoscope.domain.field import Field
+from leukoscope.domain.result import Ending, Status
+from leukoscope.errors import ConfigError, HardwareError, LeukoscopeError, MoveCancelledError
 from leukoscope.model.classifier import Model
+from leukoscope.run import Analyser, Count, Listener, MemoryRecord, run
 from leukoscope.scan.cancel import Cancel
+from leukoscope.scan.ending import Cause, cause_of
 from leukoscope.scan.frames import FrameGrabber, Shot
-from leukoscope.scan.manual import ManualScan, away_from_edges
-from leukoscope.scan.microscope import CellFinder, Microscope
+from leukoscope.scan.manual import ManualScan
+from leukoscope.scan.microscope import Microscope
 from leukoscope.scan.motion import Mover
 from leukoscope.scan.motorised import MotorisedScan
-from leukoscope.scan.report import Cause, Observer, ScanEndedError, ScanResult
 from leukoscope.scan.tally import Tally
 
 
-def finder_for(model: Model) -> CellFinder:
-    """The product's own locator, with this model to type the cells."""
+@dataclass(frozen=True)
+class ScanResult:
+    """All that a finished scan knows of itself, whether or not it reached its target."""
+
+    status: Status
+    cause: Cause | None
+    reason: str | None
+    target: int
+    cells: tuple[Cell, ...]
+    surplus: tuple[Cell, ...]
+    """Found in the last field after the target was reached, and not counted."""
+    fields: tuple[Field, ...]
+    frames: int
+    area_mm2: float
+    elapsed_s: float
+
+
+class Scan:
+    """A source that counts white cells up to the target, starting where the stage stands."""
+
+    result: ScanResult
+    """Set once it has run."""
+
+    def __init__(self, microscope: Microscope, settings: ScanSettings, cancel: Cancel) -> None:
+        self._microscope, self._settings, self._cancel = microscope, settings, cancel
+
+    def __call__(self, count: Count) -> Ending:
+        """A fault of the hardware, the slide or a listener does not raise: it makes the count `incomplete`."""
+        tally, stage = Tally(self._microscope, self._settings, count), self._microscope.stage
+        cause, ending = None, Ending()
+        try:
+            with self._cancel.halting(stage):
+                self._look_at_the_slide(tally)
+        except MoveCancelledError as failure:
+            cause, ending = (
+                cause_of(failure),
+                Ending("incomplete", self._cancel.reason or "the stage was stopped"),
+            )
+        except (KeyboardInterrupt, LeukoscopeError, OSError) as failure:
+            cause, ending = cause_of(failure), Ending("incomplete", Ending.of(failure).reason)
+        finally:
+            # The scan's outcome is settled, and a stage that fails here has nothing to add to it.
+            with suppress(HardwareError):
+                if stage:
+                    stage.stop()
+                    stage.wait()
+        count.details["scan"] = tally.summary()
+        self.result = ScanResult(
+            status=ending.status,
+            cause=cause,
+            reason=ending.reason,
+            target=self._settings.target_cells,
+            cells=tuple(tally.cells),
+            surplus=tuple(tally.surplus),
+            fields=tuple(count.fields),
+            frames=tally.frames,
+            area_mm2=tally.seen.area_mm2,
+            elapsed_s=tally.elapsed_s(),
+        )
+        return ending
+
+    def _look_at_the_slide(self, tally: Tally) -> None:
+        microscope, settings = self._microscope, self._settings
+
+        def on_shot(shot: Shot) -> None:
+            if settings.overlap_um > shot.size_um.min() / 2:
+                raise ConfigError(f"overlap_um is over half of the field's {shot.size_um.min():.0f} µm")
+            tally.on_shot(shot)
+
+        grabber = FrameGrabber(microscope, self._cancel, on_shot)
+        if microscope.stage is None:
+            ManualScan(grabber, settings, tally).run()
+        elif microscope.limits is None:
+            raise ConfigError("a motorised stage may not move without limits")
+        else:
+            mover = Mover(grabber, microscope.stage, microscope.limits)
+            MotorisedScan(mover, microscope.geometry, settings, tally).run()
+
+
+def finder_for(model: Model) -> Analyser:
+    """The analyser of white cells, with this model to type them."""
     return lambda frame, um_per_px, field: find_cells(frame, um_per_px, model, field)
 
 
 def scan_slide(
     microscope: Microscope,
-    find_cells: CellFinder,
+    finder: Analyser,
     settings: ScanSettings | None = None,
-    observer: Observer | None = None,
+    listener: Listener | None = None,
     cancel: Cancel | None = None,
 ) -> ScanResult:
-    """Count white cells up to the target, starting where the stage stands.
-
-    A fault of the hardware, the slide or the observer does not raise: it makes the result `incomplete`.
-    """
-    settings, cancel, stage = settings or ScanSettings(), cancel or Cancel(), microscope.stage
-    finder = find_cells if stage else away_from_edges(find_cells)
-    tally = Tally(microscope, finder, settings, observer or Observer())
-    cause: Cause | None = None
-    reason = None
-    try:
-        with cancel.halting(stage):
-            _run(microscope, settings, tally, cancel)
-    except KeyboardInterrupt:
-        cause, reason = "cancelled", "stopped by Ctrl-C"
-    except MoveCancelledError:
-        cause, reason = "cancelled", cancel.reason or "the stage was stopped"
-    except (LeukoscopeError, OSError) as error:
-        cause, reason = _cause_of(error), str(error)
-    finally:
-        if stage:
-            _halt(stage)
-    return tally.result(cause, reason)
-
-
-def _run(microscope: Microscope, settings: ScanSettings, tally: Tally, cancel: Cancel) -> None:
-    def on_shot(shot: Shot) -> None:
-        if settings.overlap_um > shot.size_um.min() / 2:
-            raise ConfigError(f"overlap_um is over half of the field's {shot.size_um.min():.0f} µm")
-        tally.on_shot(shot)
-
-    grabber = FrameGrabber(microscope, cancel, on_shot)
-    if microscope.stage is None:
-        ManualScan(grabber, settings, tally).run()
-    elif microscope.limits is None:
-        raise ConfigError("a motorised stage may not move without limits")
-    else:
-        mover = Mover(grabber, microscope.stage, microscope.limits)
-        MotorisedScan(mover, microscope.geometry, settings, tally).run()
-
-
-def _cause_of(error: Exception) -> Cause:
-    if isinstance(error, ScanEndedError):
-        return error.cause
-    if isinstance(error, LimitError):
-        return "limit"
-    return "hardware" if isinstance(error, HardwareError) else "error"
-
-
-def _halt(stage: Stage) -> None:
-    # The scan's outcome is settled, and a stage that fails here has nothing to add to it.
-    with suppress(HardwareError):
-        stage.stop()
-        stage.wait()
+    """Run a scan with one analyser and no store, as an experiment on the simulator does."""
+    scan = Scan(microscope, settings or ScanSettings(), cancel or Cancel())
+    run(scan, [finder], MemoryRecord({"id": "unknown", "recipe": "unknown"}), listener or Listener())
+    return scan.result

@@ -1,18 +1,15 @@
 """The scan of a manual stage: the user moves the slide, and each new, sharp field is counted once."""
 
-import dataclasses
 import math
 from statistics import median
 
 import numpy as np
 
 from leukoscope.config.scan import ScanSettings
-from leukoscope.domain.cell import Cell
 from leukoscope.errors import HardwareError
+from leukoscope.scan.ending import ScanEndedError
 from leukoscope.scan.frames import FrameGrabber, Shot
-from leukoscope.scan.microscope import CellFinder
 from leukoscope.scan.mosaic import Placement
-from leukoscope.scan.report import ScanEndedError
 from leukoscope.scan.tally import Tally
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.registration import MIN_OVERLAP_UM, Matcher
@@ -29,25 +26,6 @@ _USUAL_CRISPNESS_SHARE = 0.7
 _PALE_SMEAR_CONTRAST = 8.0
 
 
-def away_from_edges(find_cells: CellFinder) -> CellFinder:
-    """A finder that treats cells near the frame's edge as cut.
-
-    Two frames that both count a cell then share enough to be registered, however the user moved between them.
-    """
-
-    def find(frame: Image, um_per_px: float, field: int) -> list[Cell]:
-        height, width = frame.shape[:2]
-        margin_px = MIN_OVERLAP_UM / 2 / um_per_px
-        return [
-            dataclasses.replace(cell, cut=True)
-            if min(cell.x_px, cell.y_px, width - cell.x_px, height - cell.y_px) < margin_px
-            else cell
-            for cell in find_cells(frame, um_per_px, field)
-        ]
-
-    return find
-
-
 class ManualScan:
     """With no motors to say where the slide is, a field is compared with every field counted before it.
 
@@ -57,6 +35,8 @@ class ManualScan:
 
     def __init__(self, grabber: FrameGrabber, settings: ScanSettings, tally: Tally) -> None:
         self._grabber, self._settings, self._tally = grabber, settings, tally
+        # Two frames that both count a cell then share enough to be registered, however the user moved between them.
+        tally.margin_um = MIN_OVERLAP_UM / 2
         self._patterns: list[Image] = []
         self._centres: list[Floats] = []
         self._crispnesses: list[float] = []

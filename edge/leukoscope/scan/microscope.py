@@ -1,17 +1,13 @@
 """What a scan needs to know about the microscope that it runs on."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from leukoscope.domain.cell import Cell
 from leukoscope.hardware.protocols import Camera, Clock, Limits, Position, Stage
 from leukoscope.vision.image import Floats, Image
-
-CellFinder = Callable[[Image, float, int], Sequence[Cell]]
-"""Given a corrected frame, its µm per pixel and the field's number, the classified cells in it."""
 
 NO_BACKLASH = Position(0.0, 0.0, 0.0)
 

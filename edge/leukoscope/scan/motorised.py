@@ -8,12 +8,12 @@ import numpy as np
 
 from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Position
+from leukoscope.scan.ending import ScanEndedError
 from leukoscope.scan.focus import FocusKeeper
 from leukoscope.scan.frames import Retake, Shot
 from leukoscope.scan.microscope import Geometry
 from leukoscope.scan.mosaic import Mosaic, Placement
 from leukoscope.scan.motion import Mover
-from leukoscope.scan.report import ScanEndedError
 from leukoscope.scan.seek import BARE_COVERAGE, seek_monolayer
 from leukoscope.scan.tally import Tally
 from leukoscope.scan.track import Battlement

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator
 import numpy as np
 
 from leukoscope.config.scan import ScanSettings
-from leukoscope.scan.report import ScanEndedError
+from leukoscope.scan.ending import ScanEndedError
 from leukoscope.vision.image import Floats
 
 BARE_COVERAGE = 0.02

@@ -1,4 +1,4 @@
-"""The running count of a scan, its limits, and what it tells the observer."""
+"""The running count of a scan, its limits, and its progress."""
 
 import dataclasses
 import math
@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 
 from leukoscope.config.scan import ScanSettings
 from leukoscope.domain.cell import Cell
-from leukoscope.domain.classes import is_white_cell
-from leukoscope.domain.result import utc_now
+from leukoscope.domain.field import Field
+from leukoscope.domain.progress import Phase, Progress
+from leukoscope.domain.result import ScanSummary
+from leukoscope.run import Count, Findings
+from leukoscope.scan.ending import ScanEndedError
 from leukoscope.scan.frames import Retake, Shot
-from leukoscope.scan.microscope import CellFinder, Microscope
+from leukoscope.scan.microscope import Microscope
 from leukoscope.scan.mosaic import Placement
-from leukoscope.scan.report import Cause, FieldReport, Observer, Phase, Progress, ScanEndedError, ScanResult
 from leukoscope.scan.seen_cells import SeenCells, offsets_um
 from leukoscope.vision.image import Floats
 
@@ -26,39 +28,37 @@ _SAME_NUCLEUS_UM = 6.0
 class Tally:
     """Analyses fields in the order in which they were taken."""
 
-    def __init__(
-        self, microscope: Microscope, find_cells: CellFinder, settings: ScanSettings, observer: Observer
-    ) -> None:
-        self._microscope, self._find_cells = microscope, find_cells
-        self._settings, self._observer = settings, observer
-        self._started_utc, self._started_s = utc_now(), microscope.clock.now_s()
-        self._cells: list[Cell] = []
-        self._surplus: list[Cell] = []
-        self._fields: list[FieldReport] = []
-        self._white_cells = self._frames = 0
-        self._first_counted: FieldReport | None = None
+    def __init__(self, microscope: Microscope, settings: ScanSettings, count: Count) -> None:
+        self._microscope, self._settings, self._count = microscope, settings, count
+        self._started_s = microscope.clock.now_s()
+        self.cells: list[Cell] = []
+        self.surplus: list[Cell] = []
+        self.frames = 0
+        self.margin_um = 0.0
+        """A cell so near the frame's edge is taken as cut."""
+        self._first_counted: Field | None = None
         self.seen = SeenCells()
         self.phase: Phase = "focusing"
 
     @property
     def is_complete(self) -> bool:
         """Whether the target has been reached."""
-        return self._white_cells >= self._settings.target_cells
+        return self._count.white_cells >= self._settings.target_cells
 
     @property
     def fields(self) -> int:
         """How many fields have been analysed, which is also the next one's number."""
-        return len(self._fields)
+        return len(self._count.fields)
 
     def too_few(self, where: str) -> str:
         """A reason for a short count."""
-        return f"too few cells: {self._white_cells} of {self._settings.target_cells} {where}"
+        return f"too few cells: {self._count.white_cells} of {self._settings.target_cells} {where}"
 
     def on_shot(self, shot: Shot) -> None:
         """Report progress, and end the scan if its time is up."""
-        self._frames += 1
-        self._observer.on_progress(self._progress(shot))
-        if self._elapsed_s() > self._settings.max_time_s:
+        self.frames += 1
+        self._count.report(self._progress(shot))
+        if self.elapsed_s() > self._settings.max_time_s:
             raise ScanEndedError(
                 "limit", self.too_few(f"in the time limit of {self._settings.max_time_s:g} s")
             )
@@ -74,7 +74,11 @@ class Tally:
         """Take in the next field. `pause` is called between the long steps."""
         frame = self._microscope.correct(shot.frame)
         pause()
-        cells = list(self._find_cells(frame, shot.um_per_px, self.fields)) if counted else []
+        findings = self._count.read(frame, shot.um_per_px, self.fields) if counted else Findings()
+        cells = [
+            dataclasses.replace(cell, cut=True) if self._is_in_margin(cell, shot) else cell
+            for cell in findings.cells
+        ]
         retaken: list[tuple[float, float, float]] = []
         for retake in retakes if counted else ():
             pause()
@@ -83,66 +87,72 @@ class Tally:
             cells = [cell for cell in cells if not _is_at(cell, places_px, shot.um_per_px)] + sharper
             retaken += [(*place, retake.shot.captured_s) for place in places_px]
         pause()
-        centre_um = self._on_stage(placement.centre_um)
-        field = FieldReport(
-            self.fields, shot.captured_s, centre_um, shot.size_px, shot.coverage, counted, tuple(retaken)
+        field = Field(
+            self.fields,
+            shot.size_px,
+            shot.um_per_px,
+            counted,
+            centre_um=self._on_stage(placement.centre_um),
+            captured_s=shot.captured_s,
+            retaken=tuple(retaken),
         )
-        self._observer.on_field(field, frame)
-        self._fields.append(field)
+        self._count.add_field(field, lambda: frame, findings.measurements)
         if not counted:
             return
         self._first_counted = self._first_counted or field
         new = self.seen.enter(field.number, shot, placement, cells)
         for cell, offset_um in zip(new, offsets_um(new, shot), strict=True):
-            self._count(cell, placement.centre_um + offset_um)
+            self._add_cell(cell, placement.centre_um + offset_um)
         if self.is_complete:
-            self._observer.on_progress(self._progress(shot))
+            self._count.report(self._progress(shot))
         elif self.seen.area_mm2 >= (most_mm2 := self._settings.max_area_mm2):
             raise ScanEndedError("limit", self.too_few(f"in the area limit of {most_mm2:g} mm²"))
 
-    def result(self, cause: Cause | None, reason: str | None) -> ScanResult:
-        """The scan as it stands."""
-        return ScanResult(
-            cause=cause,
-            reason=reason,
-            target=self._settings.target_cells,
-            cells=tuple(self._cells),
-            surplus=tuple(self._surplus),
-            fields=tuple(self._fields),
-            frames=self._frames,
-            area_mm2=self.seen.area_mm2,
-            elapsed_s=self._elapsed_s(),
-            started_utc=self._started_utc,
-            finished_utc=utc_now(),
+    def summary(self) -> ScanSummary:
+        """The `scan` block of the result."""
+        return {
+            "target": self._settings.target_cells,
+            "fields": self.fields,
+            "frames": self.frames,
+            "area_mm2": round(self.seen.area_mm2, 3),
+            "elapsed_s": round(self.elapsed_s(), 1),
+        }
+
+    def _is_in_margin(self, cell: Cell, shot: Shot) -> bool:
+        width, height = shot.size_px
+        return (
+            min(cell.x_px, cell.y_px, width - cell.x_px, height - cell.y_px) * shot.um_per_px < self.margin_um
         )
 
     def _read_again(self, retake: Retake) -> list[Cell]:
         shot, cells_px = retake
         return [
             cell
-            for cell in self._find_cells(self._microscope.correct(shot.frame), shot.um_per_px, self.fields)
+            for cell in self._count.read(
+                self._microscope.correct(shot.frame), shot.um_per_px, self.fields
+            ).cells
             if _is_at(cell, cells_px.tolist(), shot.um_per_px)
         ]
 
-    def _count(self, cell: Cell, place_um: Floats) -> None:
-        # A thousand patches would take 100 MB, so only the observer gets them.
+    def _add_cell(self, cell: Cell, place_um: Floats) -> None:
+        # A thousand patches would take 100 MB, so only listeners get them.
         bare = dataclasses.replace(cell, patch=None)
         if self.is_complete:
-            self._surplus.append(bare)
+            self.surplus.append(bare)
             return
-        self._observer.on_cell(cell, self._on_stage(place_um))
-        self._cells.append(bare)
-        self._white_cells += is_white_cell(cell.label)
+        self._count.add_cell(cell, self._on_stage(place_um))
+        self.cells.append(bare)
 
     def _on_stage(self, place_um: Floats) -> tuple[float, float]:
         x_um, y_um = (self._microscope.geometry.turn @ place_um).tolist()
         return x_um, y_um
 
-    def _elapsed_s(self) -> float:
+    def elapsed_s(self) -> float:
+        """By the instrument's clock."""
         return self._microscope.clock.now_s() - self._started_s
 
     def _progress(self, shot: Shot) -> Progress:
-        settings, area_mm2, elapsed_s = self._settings, self.seen.area_mm2, self._elapsed_s()
+        settings, area_mm2, elapsed_s = self._settings, self.seen.area_mm2, self.elapsed_s()
         step_um = shot.size_um - settings.overlap_um
         field_mm2 = float(step_um.prod()) / 1e6
         usual_s = (
@@ -152,15 +162,15 @@ class Tally:
         timed_s = shot.captured_s - first.captured_s if first else 0.0
         timed_fields = self.fields - first.number if first else 0
         field_s = (timed_s + _PRIOR_FIELDS * usual_s) / (timed_fields + _PRIOR_FIELDS)
-        cell_mm2 = (area_mm2 + _PRIOR_CELLS / _USUAL_CELLS_PER_MM2) / (self._white_cells + _PRIOR_CELLS)
+        cell_mm2 = (area_mm2 + _PRIOR_CELLS / _USUAL_CELLS_PER_MM2) / (self._count.white_cells + _PRIOR_CELLS)
         left_mm2 = min(
-            (settings.target_cells - self._white_cells) * cell_mm2, settings.max_area_mm2 - area_mm2
+            (settings.target_cells - self._count.white_cells) * cell_mm2, settings.max_area_mm2 - area_mm2
         )
         fields_left = math.ceil(max(left_mm2, 0) / field_mm2)
         left_s = min(fields_left * float(field_s), max(settings.max_time_s - elapsed_s, 0))
         return Progress(
             phase=self.phase,
-            cells=self._white_cells,
+            cells=self._count.white_cells,
             target=settings.target_cells,
             fields=self.fields,
             fields_left=fields_left,

@@ -21,6 +21,7 @@ from leukoscope.service.mqtt.home_assistant import announce_to_home_assistant
 from leukoscope.service.mqtt.publisher import Publisher
 from leukoscope.service.mqtt.sender import Sender
 from leukoscope.service.web.server import serve_page
+from leukoscope.store.outbox import MQTT
 from leukoscope.store.recording import open_store
 
 log = logging.getLogger(__name__)
@@ -99,5 +100,5 @@ def _join_broker(service: Service, mqtt: MqttSection, parts: ExitStack) -> None:
     for connection in service.connections:
         connection.start()
         parts.callback(connection.close)
-    sender = parts.enter_context(Sender(controller.store.outbox, publisher))
+    sender = parts.enter_context(Sender(controller.store.outbox(MQTT), publisher))
     service.health_checks.append(sender.is_alive)

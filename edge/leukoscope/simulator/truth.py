@@ -10,7 +10,8 @@ import numpy as np
 
 from leukoscope.domain.cell import Cell
 from leukoscope.domain.classes import NOT_COUNTED
-from leukoscope.scan.report import FieldReport, ScanResult
+from leukoscope.domain.field import Field
+from leukoscope.scan.loop import ScanResult
 from leukoscope.simulator.smear import MONOLAYER, TrueCell
 from leukoscope.simulator.virtual import Exposure, VirtualMicroscope
 from leukoscope.vision.image import Floats
@@ -100,7 +101,7 @@ def score(scope: VirtualMicroscope, result: ScanResult) -> Score:
     )
 
 
-def exposure_of(scope: VirtualMicroscope, field: FieldReport) -> Exposure:
+def exposure_of(scope: VirtualMicroscope, field: Field) -> Exposure:
     """The truth about the frame that a field was read from."""
     return _exposure_at(scope, field.captured_s)
 
@@ -110,7 +111,7 @@ def _exposure_at(scope: VirtualMicroscope, captured_s: float) -> Exposure:
     return scope.exposures[after - 1]
 
 
-def _cells_scanned(scope: VirtualMicroscope, fields: list[tuple[FieldReport, Exposure]]) -> list[TrueCell]:
+def _cells_scanned(scope: VirtualMicroscope, fields: list[tuple[Field, Exposure]]) -> list[TrueCell]:
     """A cell on a seam belongs to the area even if no frame held it whole, so gaps show as missed cells."""
     if not fields:
         return []

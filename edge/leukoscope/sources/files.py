@@ -2,34 +2,24 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import median, mode
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from leukoscope.analysis.white_cells import find_cells
-from leukoscope.domain.cell import Cell
-from leukoscope.domain.result import Document, new_result_id, result_document, utc_now
+from leukoscope.domain.field import Field
+from leukoscope.domain.result import Ending
 from leukoscope.errors import InputError
 from leukoscope.images import read_colour_image
-from leukoscope.model.classifier import Model
 from leukoscope.parallel import each
+from leukoscope.run import Count, Findings, Picture, Source
 from leukoscope.vision.density import has_stain
-from leukoscope.vision.image import Image
 from leukoscope.vision.scale import estimate_um_per_px
 
 # Objectives differ by more than this, and estimates through one objective by less.
 _SAME_OPTICS_RATIO = 1.4
 _FEWEST_FOR_OWN_OPTICS = 0.1
-
-
-class CountedField(NamedTuple):
-    """One image's cells, and the scale at which they were sought; None where the image is blank."""
-
-    path: Path
-    um_per_px: float | None
-    cells: list[Cell]
 
 
 class Estimate(NamedTuple):
@@ -39,29 +29,48 @@ class Estimate(NamedTuple):
     um_per_px: float | None
 
 
-def count_fields(
-    paths: Sequence[Path], model: Model, um_per_px: float | None, *, keep_patches: bool = False
-) -> Iterator[CountedField | InputError]:
-    """Each field's cells, or the reason why it cannot be read. Without a scale, the red cells give one."""
-    scales = [um_per_px] * len(paths) if um_per_px else pooled_scales(list(each(_estimate, paths)))
+def image_files(
+    files: Mapping[Path, str], um_per_px: float | None, shown: Callable[[Iterable[Any]], Iterable[Any]] = iter
+) -> Source:
+    """Each file as one field, under the name given for it. `shown` may draw a progress bar."""
 
-    def count(job: tuple[Path, float | None]) -> CountedField:
-        path, scale = job
-        cells = count_field(read_colour_image(path), scale, model, str(path))
-        return CountedField(
-            path, scale, cells if keep_patches else [replace(cell, patch=None) for cell in cells]
-        )
+    def source(count: Count) -> Ending:
+        scales = [um_per_px] * len(files) if um_per_px else pooled_scales(list(each(_estimate, files)))
+        pictures = [(name, partial(read_colour_image, path)) for path, name in files.items()]
+        return count_pictures(count, pictures, scales, shown)
 
-    return each(count, zip(paths, scales, strict=True))
+    return source
 
 
-def count_field(image: Image, um_per_px: float | None, model: Model, name: str) -> list[Cell]:
-    """One field's cells. A field with no known scale must be blank."""
-    if um_per_px:
-        return find_cells(image, um_per_px, model, name)
-    if has_stain(image):
-        raise InputError(f"{name}: too few free red cells to tell the scale; give --um-per-px")
-    return []
+def count_pictures(
+    count: Count,
+    pictures: Sequence[tuple[str, Picture]],
+    scales: Sequence[float | None],
+    shown: Callable[[Iterable[Any]], Iterable[Any]] = iter,
+) -> Ending:
+    """Count named pictures on every core. One with no known scale must be blank."""
+
+    def read(number: int) -> tuple[Field, Findings]:
+        (name, picture), scale = pictures[number], scales[number]
+        image = picture()
+        if not scale and has_stain(image):
+            raise InputError(f"{name}: too few free red cells to tell the scale; give --um-per-px")
+        field = Field(number, (image.shape[1], image.shape[0]), scale, name=name)
+        return field, count.read(image, scale, name) if scale else Findings()
+
+    for outcome in shown(each(read, range(len(pictures)))):
+        if isinstance(outcome, InputError):
+            count.add_error(outcome)
+            continue
+        field, findings = outcome
+        count.add_field(field, pictures[field.number][1], findings.measurements)
+        for cell in findings.cells:
+            count.add_cell(cell)
+    known = [field.um_per_px for field in count.fields if field.um_per_px]
+    count.details.update({"fields": len(count.fields), "um_per_px": mode(known) if known else None})
+    errors = count.details.setdefault("errors", [])
+    reason = f"{len(errors)} of {len(pictures)} files could not be counted" if errors else None
+    return Ending("failed" if not count.fields else "incomplete" if errors else "complete", reason)
 
 
 def pooled_scales(estimates: Sequence[Estimate | InputError]) -> list[float | None]:
@@ -105,25 +114,3 @@ def _optics(scales: list[float]) -> list[float]:
 def _estimate(path: Path) -> Estimate:
     image = read_colour_image(path)
     return Estimate(tuple(sorted(image.shape[:2])), estimate_um_per_px(image))
-
-
-def fields_document(
-    fields: Sequence[CountedField], errors: Sequence[str], model: Model, started_utc: str
-) -> Document:
-    """The result of a count, which is `incomplete` if any field could not be read."""
-    document = result_document(
-        [cell for field in fields for cell in field.cells],
-        result_id=new_result_id(),
-        status="failed" if not fields else "incomplete" if errors else "complete",
-        reason=f"{len(errors)} of {len(fields) + len(errors)} files could not be counted" if errors else None,
-        model=model.identity,
-        started_utc=started_utc,
-        finished_utc=utc_now(),
-    )
-    scales = [field.um_per_px for field in fields if field.um_per_px]
-    return {
-        **document,
-        "fields": len(fields),
-        "um_per_px": mode(scales) if scales else None,
-        "errors": list(errors),
-    }

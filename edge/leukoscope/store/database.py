@@ -12,6 +12,9 @@ from pathlib import Path
 from leukoscope.errors import LeukoscopeError
 from leukoscope.store import migrations
 
+Transaction = sqlite3.Connection
+"""Other packages only pass it back to this one."""
+
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 

@@ -6,14 +6,21 @@ from contextlib import contextmanager
 
 from leukoscope.config.rig import Config
 from leukoscope.domain.cell import Cell
-from leukoscope.domain.result import Document
-from leukoscope.scan.report import FieldReport, Observer, ScanResult
+from leukoscope.domain.field import Field, Place
+from leukoscope.domain.request import ScanRequest
+from leukoscope.domain.result import Details, Ending, ModelIdentity, Result
+from leukoscope.run import Picture, Record
 from leukoscope.store.database import StoreError
 from leukoscope.store.migrations.first_reports import store_first_reports
-from leukoscope.store.scans import Field, PlacedCell, Store
-from leukoscope.vision.image import Image
+from leukoscope.store.outbox import MQTT, Destination
+from leukoscope.store.scans import PlacedCell, PlacedField, Store
 
 _CHECK_PATIENCE_S = 10.0
+
+
+def destinations_of(config: Config) -> list[Destination]:
+    """Where this device's results go."""
+    return [MQTT] if config.mqtt else []
 
 
 @contextmanager
@@ -25,9 +32,11 @@ def open_store(config: Config) -> Iterator[Store]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise StoreError(f"another Leukoscope is using {config.state_dir}; stop it first") from None
-        publishes = config.mqtt is not None
         with Store(
-            config.state_dir, publishes=publishes, min_free_mb=config.store.min_free_mb, report=config.report
+            config.state_dir,
+            destinations=destinations_of(config),
+            min_free_mb=config.store.min_free_mb,
+            report=config.report,
         ) as store:
             store.database.check(_CHECK_PATIENCE_S)
             with store.database.writing() as sql:
@@ -36,23 +45,27 @@ def open_store(config: Config) -> Iterator[Store]:
             yield store
 
 
-class Recorder(Observer):
-    """Writes the fields and cells of a scan that `Store.begin` has opened."""
+class StoredRecord(Record):
+    """Creating one opens a scan in the store. Its fields and cells are written as they come."""
 
-    def __init__(self, store: Store, scan_id: str, um_per_px: float) -> None:
+    def __init__(
+        self, store: Store, request: ScanRequest, model: ModelIdentity, *, simulated: bool = False
+    ) -> None:
         self._store = store
-        self._scan_id = scan_id
-        self._um_per_px = um_per_px
+        self.scan_id = store.begin(request, model, simulated=simulated)
+        self.result: Result | None = None
 
-    def on_field(self, field: FieldReport, frame: Image) -> None:
-        width_um, height_um = (side_px * self._um_per_px for side_px in field.size_px)
-        self._store.add_field(
-            self._scan_id, Field(field.number, *field.centre_um, width_um, height_um, field.counted)
-        )
+    def on_field(self, field: Field, picture: Picture) -> None:
+        if field.centre_um and field.um_per_px:
+            width_um, height_um = (side_px * field.um_per_px for side_px in field.size_px)
+            self._store.add_field(
+                self.scan_id, PlacedField(field.number, *field.centre_um, width_um, height_um, field.counted)
+            )
 
-    def on_cell(self, cell: Cell, place_um: tuple[float, float]) -> None:
-        self._store.add_cell(self._scan_id, PlacedCell(cell, *place_um))
+    def on_cell(self, cell: Cell, place_um: Place | None) -> None:
+        self._store.add_cell(self.scan_id, PlacedCell(cell, *place_um or ()))
 
-    def finish(self, result: ScanResult) -> Document:
-        """Close the scan and queue its result."""
-        return self._store.finish(self._scan_id, result.status, result.reason, scan=result.summary())
+    def close(self, ending: Ending, details: Details) -> Result:
+        """Also queues the result for its destinations. The first ending stands."""
+        self.result = self._store.document(self.scan_id) or self._store.finish(self.scan_id, *ending, details)
+        return self.result

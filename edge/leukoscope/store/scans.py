@@ -3,11 +3,10 @@
 import json
 import shutil
 import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import cv2
 
@@ -17,18 +16,20 @@ from leukoscope.domain.cell import Cell
 from leukoscope.domain.flags import ROUTINE_COUNT
 from leukoscope.domain.request import ScanRequest
 from leukoscope.domain.result import (
-    Document,
+    Details,
+    ModelIdentity,
+    Result,
     Status,
     new_result_id,
     result_document,
     utc_now,
     without_cells,
 )
-from leukoscope.errors import HardwareError, InputError, LeukoscopeError
+from leukoscope.errors import InputError
 from leukoscope.reports.content import content_of
 from leukoscope.store.clock import clock_is_synchronised
 from leukoscope.store.database import Database, StoreError
-from leukoscope.store.outbox import Outbox
+from leukoscope.store.outbox import Destination, Outbox
 
 FILE_NAME = "results.sqlite3"
 INTERRUPTED = "the device stopped during the scan, as in a power cut"
@@ -39,7 +40,7 @@ _CELL_COLUMNS = (
 )  # fmt: skip
 
 
-class Field(NamedTuple):
+class PlacedField(NamedTuple):
     """Where on the slide a field's centre lay, how large it was, and whether its cells were counted."""
 
     number: int
@@ -65,12 +66,12 @@ class Store:
         self,
         folder: Path,
         *,
-        publishes: bool = False,
+        destinations: Sequence[Destination] = (),
         min_free_mb: int = 0,
         report: ReportSection = DEFAULT_SETTINGS,
     ) -> None:
         self.database = Database(folder / FILE_NAME)
-        self.outbox = Outbox(self.database, publishes)
+        self._outboxes = {destination: Outbox(self.database, destination) for destination in destinations}
         self._min_free_mb = min_free_mb
         self._report = report
 
@@ -80,7 +81,11 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self.database.close()
 
-    def begin(self, request: ScanRequest, model: Mapping[str, str], *, simulated: bool = False) -> str:
+    def outbox(self, destination: Destination) -> Outbox:
+        """A destination's queue. Results join it only if the store was opened for that destination."""
+        return self._outboxes.get(destination) or Outbox(self.database, destination)
+
+    def begin(self, request: ScanRequest, model: ModelIdentity, *, simulated: bool = False) -> str:
         """Open a scan and return its id. Raise StoreError if the store is damaged or the disk nearly full."""
         if self.database.damage:
             raise self.database.damage
@@ -100,7 +105,7 @@ class Store:
                     **request.model_dump(),
                     "id": scan_id,
                     "target": request.target or ROUTINE_COUNT,
-                    "model": json.dumps(dict(model)),
+                    "model": json.dumps(model),
                     "simulated": simulated,
                     "now": utc_now(),
                     "synchronised": clock_is_synchronised(),
@@ -108,7 +113,7 @@ class Store:
             )
         return scan_id
 
-    def add_field(self, scan_id: str, field: Field) -> None:
+    def add_field(self, scan_id: str, field: PlacedField) -> None:
         """Keep a field."""
         with self.database.writing() as sql:
             scan = _touch(sql, scan_id)
@@ -128,39 +133,25 @@ class Store:
             if png:
                 sql.execute("INSERT INTO patches VALUES (?, ?)", (cell_id, png))
 
-    def finish(self, scan_id: str, status: Status, reason: str | None = None, **extra: Any) -> Document:
-        """Close a scan and queue its result, in one transaction. `extra` keys join the document."""
+    def finish(
+        self, scan_id: str, status: Status, reason: str | None = None, details: Details | None = None
+    ) -> Result:
+        """Close a scan and queue its result, in one transaction."""
         with self.database.writing() as sql:
-            return self._finish(sql, scan_row(sql, scan_id), status, reason, utc_now(), extra)
+            return self._finish(sql, scan_row(sql, scan_id), status, reason, utc_now(), details or {})
 
-    def abandon(self, scan_id: str, failure: BaseException, cancelled: str | None = None) -> Document:
-        """Close a scan that an exception ended. `cancelled` is the reason, if somebody asked it to stop."""
-        if isinstance(failure, KeyboardInterrupt):
-            return self.finish(scan_id, "incomplete", "stopped by Ctrl-C")
-        if isinstance(failure, HardwareError):
-            return self.finish(scan_id, "incomplete", cancelled or str(failure))
-        explained = isinstance(failure, LeukoscopeError | OSError)
-        return self.finish(scan_id, "failed", str(failure) if explained else f"unexpected {failure!r}")
-
-    @contextmanager
-    def closed_on_failure(self, scan_id: str) -> Iterator[None]:
-        """Whatever is raised inside, the scan is not left running, to be taken later for a power cut."""
-        try:
-            yield
-        except BaseException as failure:
-            if self.document(scan_id) is None:
-                self.abandon(scan_id, failure)
-            raise
-
-    def issue(self, sql: sqlite3.Connection, document: Document) -> None:
+    def issue(self, sql: sqlite3.Connection, document: Result) -> None:
         """Fix the report of a result or revision, and queue it, within the transaction that stores it."""
         content = content_of(document, self._report).model_dump_json()
         sql.execute(
             "INSERT INTO reports VALUES (?, ?, ?)", (document["sequence"], document["revision"], content)
         )
-        self.outbox.put(sql, document)
+        latest = (document["sequence"], json.dumps(without_cells(document)))
+        sql.execute("INSERT OR REPLACE INTO latest VALUES (?, ?)", latest)
+        for outbox in self._outboxes.values():
+            outbox.put(sql, document)
 
-    def recover(self) -> list[Document]:
+    def recover(self) -> list[Result]:
         """Close, as incomplete, the scans that a dead process left open."""
         with self.database.writing() as sql:
             scans = sql.execute("SELECT * FROM scans WHERE status = 'running' ORDER BY sequence").fetchall()
@@ -168,24 +159,24 @@ class Store:
                 self._finish(sql, scan, "incomplete", INTERRUPTED, scan["updated_utc"], {}) for scan in scans
             ]
 
-    def document(self, scan_id: str) -> Document | None:
+    def document(self, scan_id: str) -> Result | None:
         """A scan's result as the model made it, cells included; None while it runs."""
         with self.database.reading() as sql:
             scan = scan_row(sql, scan_id)
             cells = [placed.cell.to_json() for placed in cells_of(sql, scan["sequence"]).values()]
-        return {**json.loads(scan["document"]), "cells": cells} if scan["document"] else None
+        return cast(Result, {**json.loads(scan["document"]), "cells": cells}) if scan["document"] else None
 
     def cells(self, scan_id: str) -> dict[int, PlacedCell]:
         """A scan's cells by their ids, in the order found, without their patches."""
         with self.database.reading() as sql:
             return cells_of(sql, scan_row(sql, scan_id)["sequence"])
 
-    def fields(self, scan_id: str) -> list[Field]:
+    def fields(self, scan_id: str) -> list[PlacedField]:
         """A scan's fields, in order."""
         with self.database.reading() as sql:
             scan = scan_row(sql, scan_id)["sequence"]
             rows = sql.execute("SELECT * FROM fields WHERE scan = ? ORDER BY number", (scan,))
-            return [Field._make((*row[1:-1], bool(row["counted"]))) for row in rows]
+            return [PlacedField._make((*row[1:-1], bool(row["counted"]))) for row in rows]
 
     def patch_png(self, cell_id: int) -> bytes | None:
         """A cell's picture, lossless, as the trainer reads it."""
@@ -229,8 +220,8 @@ class Store:
         status: Status,
         reason: str | None,
         finished_utc: str,
-        extra: Mapping[str, Any],
-    ) -> Document:
+        details: Details,
+    ) -> Result:
         tally = result_document(
             [placed.cell for placed in cells_of(sql, scan["sequence"]).values()],
             result_id=scan["id"],
@@ -241,7 +232,7 @@ class Store:
             target=scan["target"],
             reason=reason,
         )
-        document = {
+        document: Result = {
             **tally,
             "sequence": scan["sequence"],
             "revision": 0,
@@ -252,7 +243,7 @@ class Store:
             ),
             "simulated": bool(scan["simulated"]),
             "clock_synchronised": bool(scan["clock_synchronised"]),
-            **extra,
+            **details,
         }
         sql.execute(
             "UPDATE scans SET status = ?, updated_utc = ?, document = ? WHERE sequence = ?",

@@ -2,13 +2,14 @@
 
 import json
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from datetime import date
 from typing import Annotated
 
 from pydantic import Field
 
-from leukoscope.domain.result import Document
+from leukoscope.domain.result import Result
 from leukoscope.store.database import Database
 
 
@@ -26,7 +27,7 @@ class Search:
     """A sequence number, for paging."""
 
 
-def find_scans(database: Database, search: Search, limit: int) -> list[Document]:
+def find_scans(database: Database, search: Search, limit: int) -> list[Result]:
     """Finished scans without their cells, the last made first."""
     values = {
         **asdict(search),
@@ -52,3 +53,20 @@ def find_scans(database: Database, search: Search, limit: int) -> list[Document]
             values,
         )
         return [json.loads(row["result"]) for row in rows]
+
+
+def last_issued(database: Database) -> Iterator[Result]:
+    """Each scan's last signed revision, or its first result, in order."""
+    with database.reading() as sql:
+        yield from (json.loads(row[0]) for row in sql.execute("SELECT document FROM latest ORDER BY scan"))
+
+
+def models_counts(database: Database) -> Iterator[Result]:
+    """Each scan as the model counted it, under its corrected sample id, in order."""
+    with database.reading() as sql:
+        for document, details in sql.execute(
+            """SELECT scans.document, details FROM scans LEFT JOIN reviews ON scan = sequence
+               WHERE status != 'running' ORDER BY sequence"""
+        ):
+            result: Result = json.loads(document)
+            yield {**result, "sample_id": json.loads(details)["sample_id"]} if details else result

@@ -1,6 +1,5 @@
 """The device's own differentials, from its store or from result files."""
 
-import json
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,13 +12,14 @@ from leukoscope.domain.request import first_problem
 from leukoscope.errors import InputError
 from leukoscope.quality.agreement.manual import Counts
 from leukoscope.store.database import Database
+from leukoscope.store.search import last_issued, models_counts
 
 _MAX_RESULT_BYTES = 50_000_000
 _NAMED = 10
 _JSON = TypeAdapter(object)
 
 
-class Result(BaseModel):
+class DeviceCount(BaseModel):
     """As much of a result document as the comparison reads."""
 
     format: Literal["leukoscope.result/1"] = Field(alias="schema")
@@ -32,23 +32,12 @@ class Result(BaseModel):
     simulated: bool = False
 
 
-def stored_results(database: Database, signed: bool) -> Iterator[Result]:
+def stored_results(database: Database, signed: bool) -> Iterator[DeviceCount]:
     """Each scan's last signed revision, or else the model's own count under its corrected sample id."""
-    with database.reading() as sql:
-        rows = sql.execute(
-            """SELECT iif(?, latest.document, scans.document), details
-               FROM scans JOIN latest ON latest.scan = sequence LEFT JOIN reviews ON reviews.scan = sequence
-               ORDER BY sequence""",
-            (signed,),
-        )
-        for document, details in rows:
-            result = Result.model_validate_json(document)
-            if details and not signed:
-                result.sample_id = json.loads(details)["sample_id"]
-            yield result
+    return map(DeviceCount.model_validate, last_issued(database) if signed else models_counts(database))
 
 
-def saved_results(paths: Iterable[Path]) -> tuple[list[Result], list[str]]:
+def saved_results(paths: Iterable[Path]) -> tuple[list[DeviceCount], list[str]]:
     """Result files, those in folders in order of name, and a note on any other JSON among them."""
     files = [
         file for path in paths for file in (sorted(path.glob("[!.]*.json")) if path.is_dir() else [path])
@@ -59,7 +48,7 @@ def saved_results(paths: Iterable[Path]) -> tuple[list[Result], list[str]]:
     return [result for result in results.values() if result], notes
 
 
-def _saved_result(file: Path) -> Result | None:
+def _saved_result(file: Path) -> DeviceCount | None:
     """None for sound JSON of another kind, such as a FHIR report. With no sample id, the file's name is it."""
     if file.stat().st_size > _MAX_RESULT_BYTES:
         raise InputError(f"{file}: larger than the limit of {_MAX_RESULT_BYTES // 10**6} MB")
@@ -67,7 +56,7 @@ def _saved_result(file: Path) -> Result | None:
         content = _JSON.validate_json(file.read_text(encoding="utf-8-sig"))
         if not (isinstance(content, dict) and str(content.get("schema")).startswith("leukoscope.result/")):
             return None
-        result = Result.model_validate(content)
+        result = DeviceCount.model_validate(content)
     except UnicodeDecodeError:
         raise InputError(f"{file}: not UTF-8 text; save it as UTF-8") from None
     except ValidationError as error:
@@ -82,11 +71,11 @@ def some_of(names: list[str]) -> str:
 
 
 def counts_by_sample(
-    results: Iterable[Result], samples: Iterable[str], signed: bool
+    results: Iterable[DeviceCount], samples: Iterable[str], signed: bool
 ) -> tuple[dict[str, list[Counts]], list[str]]:
     """The usable counts of these samples in the order given, each scan once, and notes on the rest."""
     wanted = set(samples)
-    scans: dict[str, tuple[str, Result]] = {}
+    scans: dict[str, tuple[str, DeviceCount]] = {}
     left_out: Counter[str] = Counter()
     for result in results:
         if (sample := unicodedata.normalize("NFC", result.sample_id or "")) not in wanted:

@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from leukoscope.config.rig import Config
+from leukoscope.domain.progress import Progress
 from leukoscope.domain.request import ScanRequest
+from leukoscope.domain.result import ModelIdentity
 from leukoscope.errors import HardwareError, LeukoscopeError, ModelError
 from leukoscope.hardware.loading import LoadingState, SlideLoader, Step
 from leukoscope.hardware.protocols import Position
 from leukoscope.hardware.safe_stage import NotReadyError
 from leukoscope.instrument.assembly import Instrument, View, open_instrument
-from leukoscope.scan.report import Progress
 from leukoscope.service.control.job import Activity, Job
 from leukoscope.service.control.lender import InstrumentLender
 from leukoscope.service.control.scan_job import ScanJob
@@ -43,7 +44,7 @@ class Status:
     """None for a manual stage, and in a fault."""
     position: Position | None
     """Where the last move or scan ended."""
-    model: dict[str, str] | None
+    model: ModelIdentity | None
     """The model for the next scan."""
     scan_id: str | None = None
     sample_id: str | None = None
@@ -128,7 +129,7 @@ class Controller:
         """The device now. This touches no hardware."""
         job, problem, slide, steps, model = self._job, None, None, None, None
         try:
-            model = dict(self.models.current().identity)
+            model = self.models.current().identity
         except ModelError as error:
             problem = str(error)
         try:

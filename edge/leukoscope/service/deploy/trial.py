@@ -10,8 +10,8 @@ from leukoscope.domain.classes import CLASSES
 from leukoscope.errors import InputError, ModelError
 from leukoscope.model.classifier import Model
 from leukoscope.model.comparison import is_worse, lost_classes
-from leukoscope.review.export import reviewed_cells
 from leukoscope.store.scans import Store
+from leukoscope.store.teaching import reviewed_cells
 from leukoscope.vision.image import Image
 
 TrialCells = Sequence[tuple[str, Image]]

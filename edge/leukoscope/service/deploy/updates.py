@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from leukoscope.config.broker import Broker
+from leukoscope.domain.result import ModelIdentity
 from leukoscope.errors import LeukoscopeError, ModelError
 from leukoscope.service.deploy.envelope import MAX_HEADER_BYTES, unseal
 from leukoscope.service.deploy.models import InstalledModels
@@ -68,7 +69,7 @@ class Updates:
             topic(self._device, "reply"), encode(self._device, "reply", id=order_id, **outcome), qos=1
         )
 
-    def _carry_out(self, message: Message) -> dict[str, str]:
+    def _carry_out(self, message: Message) -> ModelIdentity:
         if message.retained:
             raise ModelError("a retained order is never obeyed")
         action, data = unseal(message.payload, self._trusted_keys, self._device, self._challenge)
@@ -79,4 +80,4 @@ class Updates:
             if action == "install"
             else self._models.roll_back()
         )
-        return dict(model.identity)
+        return model.identity

@@ -14,11 +14,11 @@ from leukoscope.service.mqtt.connection import Message
 from leukoscope.service.mqtt.publisher import Publisher
 from leukoscope.service.mqtt.topics import topic
 from leukoscope.store.clock import clock_is_synchronised
+from leukoscope.store.commands import remember, was_seen
 from leukoscope.store.database import StoreError
+from leukoscope.store.outbox import MQTT
 
 log = logging.getLogger(__name__)
-
-_REMEMBERED_IDS = 100_000
 
 
 class CommandHandler:
@@ -53,7 +53,7 @@ class CommandHandler:
             self._publisher.reply(command_id, "ok", **outcome)
 
     def _obey(self, command: Command) -> dict[str, Any] | Future[None]:
-        if self._was_seen(command.id):
+        if was_seen(self._store.database, command.id):
             raise InputError(f"the id {command.id} has been used before")
         if command.command in ("cancel", "status"):
             # These must not wait for the disk, and must work when it is full.
@@ -61,9 +61,9 @@ class CommandHandler:
                 {"stopped": self._controller.cancel()} if command.command == "cancel" else self._status()
             )
             with suppress(StoreError):
-                self._remember(command.id)
+                remember(self._store.database, command.id)
             return outcome
-        self._remember(command.id)
+        remember(self._store.database, command.id)
         if isinstance(command, Start):
             return {"result_id": self._controller.start(command)}
         if isinstance(command, Move):
@@ -79,12 +79,14 @@ class CommandHandler:
             "sample_id": status.sample_id,
             "version": __version__,
             "free_mb": self._store.free_mb(),
-            "results_waiting": self._store.outbox.waiting(),
+            "results_waiting": self._store.outbox(MQTT).waiting(),
             "clock_synchronised": clock_is_synchronised(),
         }
 
     def _resend(self, command: Resend) -> dict[str, Any]:
-        sequences = self._store.outbox.put_again(command.result_id, command.after_sequence, command.limit)
+        sequences = self._store.outbox(MQTT).put_again(
+            command.result_id, command.after_sequence, command.limit
+        )
         if command.result_id and not sequences:
             raise InputError(f"there is no stored result {command.result_id}")
         return {"queued": len(sequences), "last_sequence": max(sequences, default=None)}
@@ -106,15 +108,6 @@ class CommandHandler:
             status = "failed"
         log.info("command %s: %s: %r", command_id, status, str(error))
         self._publisher.reply(command_id, status, reason=str(error))
-
-    def _was_seen(self, command_id: str) -> bool:
-        with self._store.database.reading() as sql:
-            return sql.execute("SELECT 1 FROM commands WHERE id = ?", (command_id,)).fetchone() is not None
-
-    def _remember(self, command_id: str) -> None:
-        with self._store.database.writing() as sql:
-            number = sql.execute("INSERT INTO commands (id) VALUES (?)", (command_id,)).lastrowid
-            sql.execute("DELETE FROM commands WHERE number <= ? - ?", (number, _REMEMBERED_IDS))
 
 
 def _state(status: Status) -> dict[str, Any]:

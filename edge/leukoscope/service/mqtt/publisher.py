@@ -6,8 +6,8 @@ import time
 from typing import Any, Self
 
 from leukoscope.config.broker import Broker, checked_device_id
-from leukoscope.domain.result import Document, without_cells
-from leukoscope.scan.report import Progress
+from leukoscope.domain.progress import Progress
+from leukoscope.domain.result import Result, without_cells
 from leukoscope.service.mqtt.connection import Connection
 from leukoscope.service.mqtt.topics import topic
 
@@ -61,11 +61,11 @@ class Publisher:
                 result_id=result_id,
                 sample_id=sample_id,
                 percent=percent,
-                **progress.to_json(),
+                **progress._asdict(),
             )
             self.connection.publish(topic(self.device, "progress"), payload)
 
-    def result(self, document: Document) -> None:
+    def result(self, document: Result) -> None:
         """Send a result without its cells. Return once the broker has it, or raise BrokerError."""
         payload = json.dumps({**without_cells(document), "device": self.device})
         self.connection.deliver(topic(self.device, "result"), payload)

@@ -14,6 +14,13 @@ log = logging.getLogger(__name__)
 _RETRY_S = 5.0
 
 
+def send_waiting(outbox: Outbox, publisher: Publisher) -> None:
+    """Empty the outbox, or raise BrokerError and leave the rest in it."""
+    while queued := outbox.first():
+        publisher.result(queued.document)
+        outbox.remove(queued.number)
+
+
 class Sender:
     """One result is in flight at a time, so they arrive in order. Each stays on disk until acknowledged."""
 
@@ -50,10 +57,8 @@ class Sender:
 
     def _send_all(self) -> bool:
         try:
-            while queued := self._outbox.first():
-                self._publisher.result(queued.document)
-                self._outbox.remove(queued.number)
-                self._complaint = None
+            send_waiting(self._outbox, self._publisher)
+            self._complaint = None
         except LeukoscopeError as error:
             if str(error) != self._complaint:
                 log.warning("%s; the result stays in the outbox", error)

@@ -4,10 +4,10 @@ import json
 import queue
 import time
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from leukoscope.config.broker import Broker, BrokerError
-from leukoscope.domain.result import Document
+from leukoscope.domain.result import Result
 from leukoscope.service.mqtt.connection import PATIENCE_S, Connection, Message
 from leukoscope.service.mqtt.topics import topic
 
@@ -53,10 +53,10 @@ class ResultSubscriber(Subscriber):
     def __init__(self, broker: Broker, device: str) -> None:
         super().__init__(broker, topic(device, "result"))
 
-    def result(self, result_id: str) -> Document:
+    def result(self, result_id: str) -> Result:
         """Wait for the result with this id, or raise BrokerError."""
         for message in self.messages(PATIENCE_S):
             document = json_object(message.payload)
             if document.get("id") == result_id:
-                return document
+                return cast(Result, document)
         raise BrokerError(f"broker {self.connection.broker} did not pass the result on")

@@ -45,7 +45,7 @@ def create_app(controller: Controller) -> Flask:
     controller.watch(glass.note)
     app.extensions.update(controller=controller, glass=glass, answers=Answers(), uploads=upload.Uploads())
     app.jinja_env.filters.update(name=title, minute=to_the_minute)
-    app.jinja_env.globals.update(notice=NOTICE, simulated=controller.config.stage.driver == "simulated")
+    app.jinja_env.globals.update(notice=NOTICE, simulated=controller.config.simulated)
     for views in (instrument, last_scan, upload, review, history, teach):
         app.register_blueprint(views.views)
     _add_door(app, controller)

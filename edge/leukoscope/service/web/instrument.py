@@ -42,7 +42,7 @@ def status() -> dict[str, Any]:
     return {
         **vars(now),
         "position": now.position and now.position._asdict(),
-        "progress": now.progress and now.progress.to_json(),
+        "progress": now.progress and now.progress._asdict(),
     }
 
 

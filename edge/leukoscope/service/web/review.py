@@ -11,7 +11,7 @@ from werkzeug.utils import secure_filename
 from leukoscope.domain.cell import Cell
 from leukoscope.domain.classes import urgency
 from leukoscope.domain.request import ScanRequest
-from leukoscope.domain.result import Document, without_cells
+from leukoscope.domain.result import Result, without_cells
 from leukoscope.images import decode_image
 from leukoscope.reports import MEDIA_TYPES
 from leukoscope.reports.content import cautions, content_of
@@ -88,7 +88,7 @@ def state(scan_id: str) -> dict[str, Any]:
 
 
 @views.get("/api/scans/<scan_id>/namesakes")
-def other_scans(scan_id: str) -> list[Document]:
+def other_scans(scan_id: str) -> list[Result]:
     """Apart from the state, because it searches every scan."""
     return namesakes(controller().store, stored_review(scan_id).document)
 
@@ -196,7 +196,7 @@ def _state(review: Review) -> dict[str, Any]:
     }
 
 
-def _pictured(review: Review, document: Document) -> list[Cell]:
+def _pictured(review: Review, document: Result) -> list[Cell]:
     """The cells that this revision's report shows, with their patches."""
     labels = {cell["id"]: cell["label"] for cell in document["cells"]}
     cells = relabelled({key: review.cells[key] for key in labels}, labels)

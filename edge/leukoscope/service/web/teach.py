@@ -5,14 +5,15 @@ from typing import Any
 
 from flask import Blueprint, Response, g, render_template
 
-from leukoscope.review import EXPORT_LIMIT
+from leukoscope import EXPORT_LIMIT
 from leukoscope.review.editor import ConflictError, ReviewEditor
-from leukoscope.review.export import reviewed_cells, training_files, zipped
+from leukoscope.review.export import training_files, zipped
 from leukoscope.review.record import Review
-from leukoscope.review.teaching import most_worth_labelling, unlabelled_cells
+from leukoscope.review.teaching import most_worth_labelling
 from leukoscope.service.web.context import Body, body, controller
 from leukoscope.service.web.once import once
 from leukoscope.service.web.review import cell_json, gallery_json, stored_review
+from leukoscope.store.teaching import reviewed_cells, unlabelled_cells
 
 views = Blueprint("teach", __name__)
 
@@ -30,7 +31,7 @@ class _Step(Body):
 
 def _takes_simulated() -> bool:
     """Drawn cells must not find their way into a real microscope's model."""
-    return controller().config.stage.driver == "simulated"
+    return controller().config.simulated
 
 
 @views.get("/teach")

@@ -8,21 +8,25 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
 from flask import Blueprint, current_app, request
 from pydantic import Field, Json
 
+from leukoscope.analysis.analysers import analysers_for
 from leukoscope.domain.cell import Cell
+from leukoscope.domain.field import Place
 from leukoscope.domain.request import ScanRequest
-from leukoscope.domain.result import Document, utc_now
+from leukoscope.domain.result import Ending, Result
 from leukoscope.errors import InputError
+from leukoscope.run import Count, Listener, MemoryRecord, run
 from leukoscope.service.control.controller import BusyError
 from leukoscope.service.web.context import Body, controller
-from leukoscope.sources.files import CountedField, count_fields, fields_document
-from leukoscope.store.scans import PlacedCell, Store
+from leukoscope.sources.files import image_files
+from leukoscope.store.recording import StoredRecord
+from leukoscope.store.scans import Store
 
 MAX_UPLOAD_BYTES = 500_000_000
 MAX_UPLOAD_FILES = 500
@@ -38,14 +42,21 @@ class _Form(Body):
 
 
 @dataclass
-class _Count:
+class _Count(Listener):
     key: str
     """Chosen by the sender, who can therefore cancel before the first answer."""
     cancelled: bool = False
     sample: ScanRequest = field(default_factory=ScanRequest)
     cells: list[Cell] = field(default_factory=list)
-    document: Document = field(default_factory=dict)
+    result: Result | None = None
     scan_id: str | None = None
+
+    def on_field(self, *_: object) -> None:
+        if self.cancelled:
+            raise InputError("this count was cancelled")
+
+    def on_cell(self, cell: Cell, place_um: Place | None) -> None:
+        self.cells.append(cell)
 
 
 class Uploads:
@@ -100,8 +111,8 @@ def upload(key: str) -> dict[str, int]:
             {"sample": "{}", **{name: text for name, text in request.form.items() if text}}
         )
         with tempfile.TemporaryDirectory() as folder:
-            _count(count, _save_files(Path(folder)), form)
-        return {"total": count.document["total"]}
+            count.sample, count.result = form.sample, _count(count, _save_files(Path(folder)), form.um_per_px)
+        return {"total": count.result["total"]}
 
 
 @views.post("/api/uploads/<key>/keep")
@@ -133,31 +144,28 @@ def _save_files(folder: Path) -> dict[Path, str]:
     return names
 
 
-def _count(count: _Count, names: dict[Path, str], form: _Form) -> None:
-    model, started_utc = controller().models.current(), utc_now()
-    fields: list[CountedField] = []
-    errors = []
-    outcomes = count_fields(list(names), model, form.um_per_px, keep_patches=True)
-    for (path, name), outcome in zip(names.items(), outcomes, strict=True):
-        if count.cancelled:
-            raise InputError("this count was cancelled")
-        if isinstance(outcome, InputError):
-            errors.append(str(outcome).replace(str(path), name).replace("--um-per-px", "the µm per pixel"))
-        else:
-            fields.append(outcome._replace(cells=[replace(cell, field=name) for cell in outcome.cells]))
-    if not fields:
-        raise InputError(errors[0])
-    count.sample = form.sample
-    count.cells = [cell for counted in fields for cell in counted.cells]
-    count.document = fields_document(fields, errors, model, started_utc)
+def _count(count: _Count, names: dict[Path, str], um_per_px: float | None) -> Result:
+    model = controller().models.current()
+    result = run(image_files(names, um_per_px), analysers_for(model), MemoryRecord(model.identity), count)
+    for ours, theirs in (*names.items(), ("--um-per-px", "the µm per pixel")):
+        result["errors"] = [error.replace(str(ours), theirs) for error in result["errors"]]
+    if not result["fields"]:
+        raise InputError(result["errors"][0])
+    return result
 
 
-def _store(count: _Count, store: Store) -> str:
-    document = count.document
-    scan_id = store.begin(count.sample, document["model"])
-    with store.closed_on_failure(scan_id):
-        for cell in count.cells:
-            store.add_cell(scan_id, PlacedCell(cell))
-        extra = {key: document[key] for key in ("fields", "um_per_px", "errors")}
-        store.finish(scan_id, document["status"], document["reason"], **extra)
-    return scan_id
+def _store(counted: _Count, store: Store) -> str:
+    result = counted.result
+    assert result
+
+    def replay(count: Count) -> Ending:
+        for cell in counted.cells:
+            count.add_cell(cell)
+        count.details = {
+            "fields": result["fields"],
+            "um_per_px": result["um_per_px"],
+            "errors": result["errors"],
+        }
+        return Ending(result["status"], result["reason"])
+
+    return run(replay, (), StoredRecord(store, counted.sample, result["model"]))["id"]

@@ -5,9 +5,10 @@ They are worked out by that release's rounding, marks and default ranges, so tha
 
 import json
 import sqlite3
+from collections.abc import Mapping
 
 from leukoscope.config.report import Range, ReportSection
-from leukoscope.domain.result import Document
+from leukoscope.domain.result import Result
 from leukoscope.reports.content import Concentration, Content, Measure, content_of
 
 _DEFAULT_RANGES = {
@@ -44,7 +45,7 @@ def store_first_reports(sql: sqlite3.Connection, settings: ReportSection) -> Non
     sql.executemany("INSERT INTO reports VALUES (?, ?, ?)", reports)
 
 
-def _content(document: Document, settings: ReportSection) -> Content:
+def _content(document: Result, settings: ReportSection) -> Content:
     total, absolute, content = document["total"], document["absolute"], content_of(document, settings)
     shares = {label: 100 * count / total if total else None for label, count in document["counts"].items()}
     per_litre = absolute["counts_10e9_per_l"] if absolute else {}
@@ -58,13 +59,13 @@ def _content(document: Document, settings: ReportSection) -> Content:
         for line in content.lines
     ]
     wbc = content.wbc
-    if wbc and absolute["corrected_for_erythroblasts"]:
+    if wbc and absolute and absolute["corrected_for_erythroblasts"]:
         wbc = Concentration(wbc.given, round(absolute["wbc_10e9_per_l"], 2))
     return content.model_copy(update={"lines": lines, "wbc": wbc})
 
 
 def _measure(
-    values: dict[str, float | None], label: str, ranges: dict[str, Range], digits: int
+    values: Mapping[str, float | None], label: str, ranges: dict[str, Range], digits: int
 ) -> Measure | None:
     if (exact := values.get(label)) is None:
         return None
