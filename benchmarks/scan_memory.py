@@ -3,22 +3,25 @@
 import multiprocessing
 import sys
 import tempfile
+from functools import cache
 from multiprocessing.managers import BaseManager
 from pathlib import Path
+
+
+@cache
+def _microscope():
+    from scan_calibrated import calibrated
+
+    from leukoscope.simulator.virtual import VirtualMicroscope
+
+    return calibrated(VirtualMicroscope())
 
 
 class _Simulator:
     """Lives in the manager's process, where it plays camera, stage and clock."""
 
-    def __init__(self):
-        from scan_calibrated import calibrated
-
-        from leukoscope.simulator.virtual import VirtualMicroscope
-
-        self._microscope = calibrated(VirtualMicroscope())
-
     def get(self, name):
-        return getattr(self._microscope, name)
+        return getattr(_microscope(), name)
 
     def call(self, part, method, arguments):
         return getattr(self.get(part), method)(*arguments)
@@ -51,8 +54,10 @@ def _scan(cells, answer):
     from leukoscope.store.recording import StoredRecord
     from leukoscope.store.scans import Store
 
+    manager = _Manager()
+    manager.start(_microscope)  # `calibrate` handles signals, so it must run on that process's main thread
     with (
-        _Manager() as manager,
+        manager,
         tempfile.TemporaryDirectory() as folder,
         Store(Path(folder), min_free_mb=0) as store,
     ):
