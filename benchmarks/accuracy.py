@@ -209,7 +209,8 @@ def adapted_row(name, site, unseen, blasts):
     ]
     row(
         f"`adapt`, 10 cells a class, {name}",
-        f"errors {errors(MODEL, unseen):.1%} → {errors(adapted, unseen):.1%}; JHU's blasts caught {' → '.join(caught)}; "
+        f"errors {errors(MODEL, unseen):.1%} → {errors(adapted, unseen):.1%}; "
+        f"JHU's blasts caught {' → '.join(caught)}; "
         f"{spent_s:.0f} s; colour maps {len(adapted.file.restainings)}",
     )
 
