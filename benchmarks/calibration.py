@@ -6,7 +6,7 @@ import dataclasses
 import numpy as np
 from scan_calibrated import measured_calibration
 
-from leukoscope.calibration.summary import summarise
+from leukoscope.instrument.calibration.summary import summarise
 from leukoscope.simulator.optics import MOUNTS
 from leukoscope.simulator.rigs import RIGS
 

@@ -10,7 +10,7 @@ from unittest import mock
 
 from leukoscope.cli.main import main as leukoscope
 from leukoscope.config.file import load_config
-from leukoscope.instrument.calibration_file import Calibration, load_calibration
+from leukoscope.instrument.calibration.file import Calibration, load_calibration
 from leukoscope.scan.microscope import Geometry, Microscope
 from leukoscope.simulator.optics import Mount
 from leukoscope.simulator.rigs import Rig

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
-from leukoscope.calibration.fading import Overlap, measure_saturation
 from leukoscope.images import images_in, read_image
+from leukoscope.instrument.calibration.fading import Overlap, measure_saturation
 from leukoscope.simulator.optics import add_noise, defocus, shade
 from leukoscope.vision.flatfield import coarse
 from leukoscope.vision.patch import white_balance

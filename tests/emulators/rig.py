@@ -18,9 +18,9 @@ from leukoscope.config.file import load_config
 from leukoscope.hardware.clock import SystemClock
 from leukoscope.hardware.direction import ZDirection
 from leukoscope.hardware.protocols import Exposure, Position
-from leukoscope.instrument import parts
+from leukoscope.instrument import drivers
 from leukoscope.instrument.assembly import open_instrument
-from leukoscope.instrument.calibration_file import Calibration, rig_settings, save_calibration
+from leukoscope.instrument.calibration.file import Calibration, rig_settings, save_calibration
 from leukoscope.simulator.clock import VirtualClock
 from leukoscope.simulator.rigs import SMALL
 from leukoscope.simulator.smear import Smear
@@ -81,8 +81,8 @@ class EmulatedRig(ExitStack):
         self.board = self.board or self.header
         self.patch.setitem(sys.modules, "picamera2", picamera2_module(self.sensor))
         self.patch.setattr(cv2, "VideoCapture", partial(FakeVideoCapture, self.sensor))
-        self.patch.setattr(parts, "pin_factory", lambda chip: self.header)
-        self.patch.setattr(parts, "SystemClock", lambda: self.clock)
+        self.patch.setattr(drivers, "pin_factory", lambda chip: self.header)
+        self.patch.setattr(drivers, "SystemClock", lambda: self.clock)
         self.motors_um = Position(0, 0, 0)
         self.z_wiring = 1
         """-1 for a Z motor that turns the other way."""

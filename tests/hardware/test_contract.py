@@ -11,8 +11,8 @@ from brokers import wait_until
 from emulators.rig import MOTORISED, move
 from leukoscope.errors import HardwareError, MoveCancelledError
 from leukoscope.hardware.clock import SystemClock
-from leukoscope.hardware.protocols import Exposure, Position
-from leukoscope.instrument.parts import Parts
+from leukoscope.hardware.protocols import Position
+from leukoscope.instrument.assembly import assemble
 from leukoscope.simulator.faults import Fault
 from leukoscope.vision.registration import shift_px
 from virtual import small_scope
@@ -152,9 +152,9 @@ def test_a_hung_camera_fails_in_time_and_can_be_closed(optics):
 @pytest.mark.parametrize("driver", ["simulator", "gpio", "sangaboard"])
 def test_a_light_dims_and_goes_out_on_closing(driver, emulate):
     rig = emulate("sangaboard-1.0", light="external" if driver == "simulator" else driver)
-    parts = Parts(rig.config, Exposure())
-    rig.callback(parts.close)
-    light = rig.scope.light if driver == "simulator" else parts.light
+    instrument = assemble(rig.config, None)
+    rig.callback(instrument.close)
+    light = rig.scope.light if driver == "simulator" else instrument.light
     levels = []
     for step in (lambda: light.set_brightness(1), lambda: light.set_brightness(0.25), light.close):
         step()

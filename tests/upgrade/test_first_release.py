@@ -24,7 +24,7 @@ from brokers import Mosquitto, wait_until
 from devices import REPOSITORY, Client, device
 from leukoscope.cli.main import main
 from leukoscope.config.file import load_config
-from leukoscope.instrument.calibration_file import load_calibration
+from leukoscope.instrument.calibration.file import load_calibration
 from leukoscope.service.web.guards import OWN_HEADER
 from leukoscope.store import migrations
 from leukoscope.store.database import StoreError

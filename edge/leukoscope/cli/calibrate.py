@@ -37,25 +37,6 @@ class _TerminalOperator:
         ask("Move the slide a little, by about ten red cells at 40× or four at 100×, then press Enter.")
 
 
-class _SimulatedOperator(_TerminalOperator):
-    def load_slide(self) -> None:
-        self.tell("Calibrating the virtual microscope: every figure is simulated.")
-
-    def show_monolayer(self) -> None:
-        from leukoscope.simulator.faults import Fault
-
-        assert self._instrument.simulation
-        assert self._instrument.loader
-        self._instrument.simulation.faults.discard(Fault.NO_SLIDE)
-        self._instrument.loader.confirm()
-
-    def show_glass(self) -> None:
-        from leukoscope.simulator.faults import Fault
-
-        assert self._instrument.simulation
-        self._instrument.simulation.faults.add(Fault.NO_SLIDE)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The options of `calibrate`."""
     parser.add_argument("--config", type=Path, required=True, metavar="RIG.toml", help="the rig to measure")
@@ -64,18 +45,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Measure the microscope, and store the result only if all of it is sound."""
-    from leukoscope.calibration.procedure import calibrate
-    from leukoscope.calibration.summary import summarise, summary_text
     from leukoscope.config.file import load_config
     from leukoscope.doctor.access import check_state_dir
-    from leukoscope.instrument.assembly import Instrument
-    from leukoscope.instrument.calibration_file import save_calibration
+    from leukoscope.instrument.assembly import assemble
+    from leukoscope.instrument.calibration.file import save_calibration
+    from leukoscope.instrument.calibration.procedure import calibrate
+    from leukoscope.instrument.calibration.summary import summarise, summary_text
 
     config = load_config(args.config)
     check_state_dir(config.state_dir)
-    with interrupted_by_sigterm(), Instrument(config, calibration=None) as instrument:
-        operator = _SimulatedOperator if instrument.simulation else _TerminalOperator
-        calibration = calibrate(instrument, operator(instrument))
+    with interrupted_by_sigterm(), assemble(config, calibration=None).open() as instrument:
+        calibration = calibrate(instrument, instrument.operator(_TerminalOperator(instrument)))
     path = save_calibration(config, calibration)
     if args.json:
         print(json.dumps({**summarise(calibration), "path": str(path)}))

@@ -54,7 +54,7 @@ def ask(question: str) -> str:
 def prompt_loading(instrument: "Instrument") -> None:
     """Walk the operator through retract, load, coarse focus and confirm."""
     loader = instrument.loader
-    if not loader or (instrument.simulation and loader.state == "ready"):
+    if not loader or not instrument.awaits_a_slide:
         return
     with interrupted_by_sigterm():
         prompt_slide_change(loader)

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from leukoscope.calibration.light import measure_glass
 from leukoscope.hardware.protocols import Position
+from leukoscope.instrument.calibration.light import measure_glass
 from leukoscope.model.classifier import Model
 from leukoscope.simulator.faults import Fault
 from leukoscope.simulator.rigs import LEADSCREW

@@ -3,15 +3,14 @@
 from contextlib import ExitStack, closing
 from functools import cached_property
 
-from leukoscope.calibration.light import DARKEST_LEVEL
-from leukoscope.calibration.summary import summarise
 from leukoscope.config.broker import BrokerError
 from leukoscope.config.rig import Config
 from leukoscope.config.service import MqttSection
 from leukoscope.errors import HardwareError, ModelError
-from leukoscope.hardware.protocols import Exposure
-from leukoscope.instrument.calibration_file import Calibration, needed_calibration
-from leukoscope.instrument.parts import Parts
+from leukoscope.instrument.assembly import Instrument, assemble
+from leukoscope.instrument.calibration.file import Calibration, needed_calibration
+from leukoscope.instrument.calibration.light import DARKEST_LEVEL
+from leukoscope.instrument.calibration.summary import summarise
 from leukoscope.model.classifier import Model, load_model
 from leukoscope.service.deploy.models import InstalledModels
 from leukoscope.service.mqtt.connection import Connection
@@ -52,9 +51,8 @@ class Trial(ExitStack):
         self._calibration: Calibration | None = None
 
     @cached_property
-    def _parts(self) -> Parts:
-        exposure = self._calibration.exposure if self._calibration else Exposure()
-        return self.enter_context(closing(Parts(self._config, exposure)))
+    def _instrument(self) -> Instrument:
+        return self.enter_context(assemble(self._config, self._calibration))
 
     def calibration(self) -> str:
         """Its scale and date."""
@@ -65,7 +63,7 @@ class Trial(ExitStack):
 
     def stage(self) -> str:
         """Whether it answers, and may be moved."""
-        driver, loader = self._config.stage.driver, self._parts.loader
+        driver, loader = self._config.stage.driver, self._instrument.loader
         if not loader:
             return "manual: the operator moves the slide"
         state = "pins are free" if driver == "gpio" else "answers"
@@ -78,13 +76,13 @@ class Trial(ExitStack):
     def light(self) -> str:
         """Switch it on, for the camera's sake too."""
         settings = self._config.light
-        self._parts.light.set_brightness(settings.brightness)
-        self._parts.clock.sleep(settings.warm_up_s)
+        self._instrument.light.set_brightness(settings.brightness)
+        self._instrument.clock.sleep(settings.warm_up_s)
         return "not switched by Leukoscope" if settings.driver == "external" else f"{settings.driver} is on"
 
     def camera(self) -> str:
         """Take a frame. Its brightness means something only at a calibrated exposure."""
-        frame = self._parts.camera.capture()
+        frame = self._instrument.camera.capture()
         level = float(background_colour(frame).max())
         if self._calibration and level < DARKEST_LEVEL:
             raise HardwareError("the picture is dark; check the lamp, and that nothing blocks the light")

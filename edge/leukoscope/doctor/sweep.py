@@ -7,8 +7,8 @@ import cv2
 
 from leukoscope.config.rig import Config
 from leukoscope.errors import ConfigError
-from leukoscope.instrument.assembly import Instrument
-from leukoscope.instrument.calibration_file import needed_calibration
+from leukoscope.instrument.assembly import Instrument, assemble
+from leukoscope.instrument.calibration.file import needed_calibration
 from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.frames import FrameGrabber, Shot
 from leukoscope.scan.motion import Mover
@@ -28,9 +28,9 @@ class Plane(NamedTuple):
 def open_as_it_is(config: Config) -> Instrument:
     """With its calibration if that holds. A rig that cannot be calibrated needs a bug report most."""
     try:
-        return Instrument(config, needed_calibration(config))
+        return assemble(config, needed_calibration(config)).open()
     except ConfigError:
-        return Instrument(config, calibration=None)
+        return assemble(config, calibration=None).open()
 
 
 def sweep(instrument: Instrument, turn_knob: Callable[[], bool]) -> Iterator[Plane]:

@@ -1,20 +1,25 @@
-"""One opened microscope: its parts, its calibration and its slide."""
+"""One microscope: its parts, its calibration and its slide."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from leukoscope.config.rig import Config
+from leukoscope.config.stages import MotorisedSettings
 from leukoscope.errors import MoveCancelledError
-from leukoscope.hardware.protocols import Exposure, Position
-from leukoscope.instrument.calibration_file import Calibration, needed_calibration
-from leukoscope.instrument.parts import Parts
+from leukoscope.hardware.loading import SlideLoader
+from leukoscope.hardware.protocols import Camera, Clock, Light, Position, Stage
+from leukoscope.hardware.safe_stage import SafeStage
+from leukoscope.instrument.calibration.file import Calibration, needed_calibration
 from leukoscope.scan.cancel import Cancel
-from leukoscope.scan.microscope import Geometry, Microscope, unchanged
+from leukoscope.scan.microscope import Geometry, Microscope
 from leukoscope.vision.image import Image
 from leukoscope.vision.sharpness import sharpness
 
-_TYPICAL_PIXEL_UM = 8.4
-"""A pixel's size times the magnification on a typical build: enough for a focus readout, and no more."""
+if TYPE_CHECKING:
+    from leukoscope.instrument.calibration.procedure import Operator
 
 
 class View(NamedTuple):
@@ -25,30 +30,74 @@ class View(NamedTuple):
     position: Position | None
 
 
-class Instrument:
-    """Opening it moves nothing. After a fault of the hardware, close it and open another."""
+class Instrument(ABC):
+    """Each part opens when first used, so that one can be tried while another is broken. Opening moves nothing.
 
-    def __init__(self, config: Config, calibration: Calibration | None) -> None:
-        """Without a calibration, a real instrument is good only for measuring one."""
-        self.config = config
-        self._parts = Parts(config, calibration.exposure if calibration else Exposure())
-        self.simulation = self._parts.simulation
-        self.clock = self._parts.clock
+    After a fault of the hardware, close it and assemble another.
+    """
+
+    def __init__(self, config: Config, calibration: Calibration | None, clock: Clock) -> None:
+        self.config, self.clock = config, clock
+        self._opened = ExitStack()
         self._lit = False
-        self.geometry, self.correct = self._optics(calibration)
+        self.geometry, self.correct = self._uncalibrated_optics()
+        if calibration:
+            self.geometry = Geometry(
+                calibration.camera_to_stage, calibration.backlash, self.geometry.settle_s
+            )
+            self.correct = calibration.flat_field()
+
+    @cached_property
+    @abstractmethod
+    def camera(self) -> Camera:
+        """The camera, locked to the calibrated exposure."""
+
+    @cached_property
+    @abstractmethod
+    def loader(self) -> SlideLoader | None:
+        """The stage, behind its limits; None for a manual one."""
+
+    @cached_property
+    @abstractmethod
+    def light(self) -> Light:
+        """The lamp."""
+
+    @property
+    @abstractmethod
+    def xy_um_per_s(self) -> float:
+        """The stage's speed, by which a scan first guesses its length."""
+
+    @abstractmethod
+    def _uncalibrated_optics(self) -> tuple[Geometry, Callable[[Image], Image]]:
+        """The best that is known without a calibration."""
+
+    @property
+    def stage(self) -> SafeStage | None:
+        """None for a manual one."""
+        return self.loader.stage if self.loader else None
+
+    @property
+    def awaits_a_slide(self) -> bool:
+        """Whether a scan from the terminal begins with the steps of loading."""
+        return self.loader is not None
+
+    def operator(self, person: "Operator") -> "Operator":
+        """Whoever handles the slide during a calibration."""
+        return person
+
+    def open(self) -> Self:
+        """Open every part, or none."""
         try:
-            self.loader = self._parts.loader
-            self.stage = self.loader.stage if self.loader else None
-            self._light = self._parts.light
-            self.camera = self._parts.camera
+            _ = self.loader, self.light, self.camera
         except BaseException:
-            self._parts.close()
+            self.close()
             raise
+        return self
 
     def light_up(self) -> None:
         """Switch the lamp on, and let it settle."""
         if not self._lit:
-            self._light.set_brightness(self.config.light.brightness)
+            self.light.set_brightness(self.config.light.brightness)
             self.clock.sleep(self.config.light.warm_up_s)
             self._lit = True
 
@@ -76,19 +125,19 @@ class Instrument:
                 self.loader.go_to_origin()
         limits = self.stage.limits if self.stage else None
         return Microscope(
-            self.camera, self.stage, self.clock, limits, self.geometry, self.correct, self._parts.xy_um_per_s
+            self.camera, self.stage, self.clock, limits, self.geometry, self.correct, self.xy_um_per_s
         )
 
     def rest(self) -> None:
         """Switch the lamp off and let the motors cool."""
         self._lit = False
-        self._light.set_brightness(0)
+        self.light.set_brightness(0)
         if self.stage:
-            self._parts.cool(self.stage)
+            self._cool(self.stage)
 
     def close(self) -> None:
         """Stop, switch off, and release the hardware."""
-        self._parts.close()
+        self._opened.close()
 
     def __enter__(self) -> Self:
         return self
@@ -96,20 +145,25 @@ class Instrument:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _optics(self, calibration: Calibration | None) -> tuple[Geometry, Callable[[Image], Image]]:
-        ideal = self.simulation.for_scan() if self.simulation else None
-        settle_s = ideal.geometry.settle_s if ideal else getattr(self.config.stage, "settle_s", 0.0)
-        if calibration:
-            return Geometry(
-                calibration.camera_to_stage, calibration.backlash, settle_s
-            ), calibration.flat_field()
-        if ideal:
-            return ideal.geometry, ideal.correct
-        return Geometry.aligned(
-            _TYPICAL_PIXEL_UM / self.config.optics.magnification, settle_s=settle_s
-        ), unchanged
+    def _cool(self, stage: Stage) -> None:
+        """Stop the motors, and switch them off unless the rig file says otherwise."""
+        settings = self.config.stage
+        stage.stop()
+        if not isinstance(settings, MotorisedSettings) or settings.release_when_idle:
+            stage.release()
+
+
+def assemble(config: Config, calibration: Calibration | None) -> Instrument:
+    """The instrument of a rig file, with no part open. Without a calibration, a real one can only measure one."""
+    if config.simulated:
+        from leukoscope.instrument.simulated import SimulatedInstrument
+
+        return SimulatedInstrument(config, calibration)
+    from leukoscope.instrument.drivers import RealInstrument
+
+    return RealInstrument(config, calibration)
 
 
 def open_instrument(config: Config) -> Instrument:
-    """The instrument with its stored calibration."""
-    return Instrument(config, needed_calibration(config))
+    """The instrument, open, with its stored calibration."""
+    return assemble(config, needed_calibration(config)).open()

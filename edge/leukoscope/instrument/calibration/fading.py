@@ -10,8 +10,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from leukoscope.calibration.light import DETAIL, detail
-from leukoscope.instrument.calibration_file import CalibrationError
+from leukoscope.instrument.calibration.file import CalibrationError
+from leukoscope.instrument.calibration.light import DETAIL, detail
 from leukoscope.vision.flatfield import GRID, well_lit
 from leukoscope.vision.image import Floats, Image
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from leukoscope.instrument.calibration_file import Calibration
+from leukoscope.instrument.calibration.file import Calibration
 from leukoscope.scan.microscope import Geometry
 
 

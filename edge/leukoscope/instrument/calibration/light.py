@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from leukoscope.hardware.protocols import AdjustableCamera, Camera, Exposure
-from leukoscope.instrument.calibration_file import CalibrationError
+from leukoscope.instrument.calibration.file import CalibrationError
 from leukoscope.vision.flatfield import GRID, coarse, well_lit
 from leukoscope.vision.image import Floats, Image
 from leukoscope.vision.patch import background_colour

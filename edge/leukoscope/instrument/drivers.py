@@ -1,12 +1,12 @@
 """Opening the drivers that a rig file names. None ever stands in for another."""
 
 import math
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from leukoscope.config.rig import Config
-from leukoscope.config.stages import LimitSettings, MotorisedSettings
+from leukoscope.config.stages import LimitSettings
 from leukoscope.errors import ConfigError, HardwareError
 from leukoscope.hardware.clock import SystemClock
 from leukoscope.hardware.direction import ZDirection
@@ -15,13 +15,17 @@ from leukoscope.hardware.gpio_pins import GpioLight, pin_factory
 from leukoscope.hardware.grbl import Grbl
 from leukoscope.hardware.loading import SlideLoader, travel_of
 from leukoscope.hardware.pi_camera import PiCamera
-from leukoscope.hardware.protocols import Camera, Clock, Exposure, Light, Stage
+from leukoscope.hardware.protocols import Camera, Exposure, Light, Stage
 from leukoscope.hardware.sangaboard import Sangaboard, SangaboardLight
 from leukoscope.hardware.stepper_stage import Motors, StepperStage
 from leukoscope.hardware.usb_camera import UsbCamera
+from leukoscope.instrument.assembly import Instrument
+from leukoscope.instrument.calibration.file import Calibration
+from leukoscope.scan.microscope import Geometry, unchanged
+from leukoscope.vision.image import Image
 
-if TYPE_CHECKING:
-    from leukoscope.simulator.virtual import VirtualMicroscope
+_TYPICAL_PIXEL_UM = 8.4
+"""A pixel's size times the magnification on a typical build: enough for a focus readout, and no more."""
 
 
 class ExternalLight:
@@ -34,39 +38,24 @@ class ExternalLight:
         """There is nothing to release."""
 
 
-class Parts:
-    """Each part opens when it is first used, so that one can be tried while another is broken."""
+class RealInstrument(Instrument):
+    """A microscope of real parts."""
 
-    def __init__(self, config: Config, exposure: Exposure) -> None:
-        self._config = config
-        self._exposure = exposure
-        self._opened = ExitStack()
-        self.simulation: VirtualMicroscope | None = None
-        if config.simulated:
-            from leukoscope.instrument.simulated import open_simulation
-
-            self.simulation = open_simulation(config.simulator)
-        self.clock: Clock = self.simulation.clock if self.simulation else SystemClock()
+    def __init__(self, config: Config, calibration: Calibration | None) -> None:
+        super().__init__(config, calibration, SystemClock())
+        self._exposure = calibration.exposure if calibration else Exposure()
 
     @cached_property
     def camera(self) -> Camera:
-        """The camera, locked to the exposure."""
-        settings = self._config.camera
+        settings = self.config.camera
         if settings.driver == "picamera2":
             return self._opened.enter_context(closing(PiCamera(settings, self._exposure)))
-        if settings.driver == "usb":
-            return self._opened.enter_context(closing(UsbCamera(settings, self._exposure)))
-        assert self.simulation
-        return self.simulation.camera
+        assert settings.driver == "usb"
+        return self._opened.enter_context(closing(UsbCamera(settings, self._exposure)))
 
     @cached_property
     def loader(self) -> SlideLoader | None:
-        """The stage, behind its limits; None for a manual one."""
-        config = self._config
-        if self.simulation:
-            from leukoscope.instrument.simulated import simulated_loader
-
-            return simulated_loader(self.simulation, config)
+        config = self.config
         if not self._motors or not config.limits:
             return None
         stage = self._opened.enter_context(closing(StepperStage(self._motors)))
@@ -79,13 +68,10 @@ class Parts:
 
     @cached_property
     def light(self) -> Light:
-        """The lamp."""
-        settings = self._config.light
-        if self.simulation:
-            return self.simulation.light
+        settings = self.config.light
         if settings.driver == "gpio":
             return self._opened.enter_context(
-                closing(GpioLight(settings, pin_factory(self._config.gpio_chip)))
+                closing(GpioLight(settings, pin_factory(self.config.gpio_chip)))
             )
         if settings.driver == "sangaboard":
             assert self.loader
@@ -95,32 +81,22 @@ class Parts:
 
     @property
     def xy_um_per_s(self) -> float:
-        """The stage's speed, by which a scan first guesses its length."""
-        if self.simulation:
-            return self.simulation.rig.xy_um_per_s
         return self._motors.xy_um_per_s if self._motors else math.inf
 
-    def cool(self, stage: Stage) -> None:
-        """Stop the motors, and switch them off unless the rig file says otherwise."""
-        settings = self._config.stage
-        stage.stop()
-        if not isinstance(settings, MotorisedSettings) or settings.release_when_idle:
-            stage.release()
-
-    def close(self) -> None:
-        """Close what was opened, the last first."""
-        self._opened.close()
+    def _uncalibrated_optics(self) -> tuple[Geometry, Callable[[Image], Image]]:
+        um_per_px = _TYPICAL_PIXEL_UM / self.config.optics.magnification
+        return Geometry.aligned(um_per_px, settle_s=getattr(self.config.stage, "settle_s", 0.0)), unchanged
 
     def _cool_before_closing(self, stage: Stage) -> None:
         # A board holds its motors after its port closes. One that has failed has been reported already.
         with suppress(HardwareError):
-            self.cool(stage)
+            self._cool(stage)
 
     @cached_property
     def _motors(self) -> Motors | None:
-        settings = self._config.stage
+        settings = self.config.stage
         if settings.driver == "gpio":
-            return GpioMotors(settings, pin_factory(self._config.gpio_chip), self.clock)
+            return GpioMotors(settings, pin_factory(self.config.gpio_chip), self.clock)
         if settings.driver == "sangaboard":
             return Sangaboard(settings)
         if settings.driver == "grbl":

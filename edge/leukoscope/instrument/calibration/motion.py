@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leukoscope.calibration.fading import Overlap
 from leukoscope.hardware.protocols import Position
-from leukoscope.instrument.calibration_file import CalibrationError
+from leukoscope.instrument.calibration.fading import Overlap
+from leukoscope.instrument.calibration.file import CalibrationError
 from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.focus_search import search_focus
 from leukoscope.scan.frames import FrameGrabber

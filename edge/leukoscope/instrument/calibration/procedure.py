@@ -6,13 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
-from leukoscope.calibration.fading import Overlap, measure_saturation
-from leukoscope.calibration.light import check_exposure_is_obeyed, choose_exposure, measure_glass
-from leukoscope.calibration.motion import StageProbe
 from leukoscope.config.rig import Config
 from leukoscope.hardware.protocols import Position
 from leukoscope.instrument.assembly import Instrument
-from leukoscope.instrument.calibration_file import Calibration, CalibrationError, rig_settings
+from leukoscope.instrument.calibration.fading import Overlap, measure_saturation
+from leukoscope.instrument.calibration.file import Calibration, CalibrationError, rig_settings
+from leukoscope.instrument.calibration.light import check_exposure_is_obeyed, choose_exposure, measure_glass
+from leukoscope.instrument.calibration.motion import StageProbe
 from leukoscope.scan.microscope import Geometry, Microscope
 from leukoscope.vision.flatfield import FlatField, usable_share
 from leukoscope.vision.image import Image
