@@ -1,14 +1,14 @@
 import ast
 import json
+import re
 import subprocess
 import sys
-from collections import defaultdict
-from graphlib import TopologicalSorter
 from pathlib import Path
 
 import cv2
 import pytest
 
+from leukoscope.service.mqtt.schemas import schema_files
 from pictures import field_of
 
 ROOT = Path(__file__).parents[1]
@@ -28,24 +28,30 @@ def test_the_runtime_imports_nothing_of_the_trainer():
     assert not used & {"leukoscope_trainer", "sklearn", "scipy", "torch", "matplotlib", "onnx", "joblib"}
 
 
-def test_imports_between_packages_run_one_way():
-    uses = defaultdict(set)
+def package_of(path):
+    return path.relative_to(ROOT / "edge/leukoscope").parts[0].removesuffix(".py")
+
+
+def test_each_package_imports_only_those_that_the_architecture_page_lists_before_it():
+    table = (ROOT / "docs/architecture.md").read_text().split("## Packages")[1].split("\n## ")[0]
+    order = [name for row in re.findall(r"^\| (.*?) \|", table, re.M) for name in re.findall(r"`(\w+)`", row)]
     for path in ROOT.glob("edge/leukoscope/**/*.py"):
-        package = path.relative_to(ROOT / "edge/leukoscope").parts[0].removesuffix(".py")
-        uses[package] |= {name.split(".")[1] for name in imports(path) if name.startswith("leukoscope.")}
-        uses[package].discard(package)
-    order = list(TopologicalSorter(uses).static_order())
-    assert order.index("hardware") < order.index("scan") < order.index("service") < order.index("cli")
+        if not package_of(path).startswith("__"):
+            assert package_of(path) in order, "add it to docs/architecture.md"
+            used = {name.split(".")[1] for name in imports(path) if name.startswith("leukoscope.")}
+            assert used <= set(order[: order.index(package_of(path)) + 1]), path
 
 
-def test_vision_and_the_model_depend_on_nothing_above_them():
-    for package, allowed in (("vision", set()), ("model", {"vision", "domain"})):
-        names = [name for path in ROOT.glob(f"edge/leukoscope/{package}/**/*.py") for name in imports(path)]
-        assert {name.split(".")[1] for name in names if name.startswith("leukoscope.")} <= {
-            package,
-            "errors",
-            *allowed,
-        }
+def test_all_sql_is_in_the_store():
+    sql = re.compile(r"import sqlite3|\.execute(many|script)?\(")
+    assert {package_of(path) for path in ROOT.glob("edge/**/*.py") if sql.search(path.read_text())} == {
+        "store"
+    }
+
+
+def test_the_published_schemas_are_those_of_the_types():
+    published = {path.name: path.read_text(encoding="utf-8") for path in ROOT.glob("docs/schemas/*")}
+    assert published == schema_files(), "run: python -m leukoscope.service.mqtt.schemas docs/schemas"
 
 
 @pytest.mark.acceptance

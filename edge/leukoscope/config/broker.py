@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from leukoscope.errors import ConfigError, InputError, LeukoscopeError
 
+DEVICE_ID = r"[A-Za-z0-9_-]{1,64}"
 MqttVersion = Literal["5", "3.1.1"]
 
 
@@ -79,6 +80,6 @@ def read_password(path: Path) -> str:
 
 def checked_device_id(device: str) -> str:
     """Refuse an id that would change the meaning of a topic."""
-    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", device):
+    if not re.fullmatch(DEVICE_ID, device):
         raise InputError(f"device id {device!r} must be 1 to 64 letters, digits, '-' or '_'")
     return device

@@ -1,10 +1,8 @@
 """The end of the service's log, with nothing in it that could name a sample."""
 
 import re
-import sqlite3
 import subprocess
 from collections.abc import Iterable
-from contextlib import closing
 from pathlib import Path
 
 from leukoscope.errors import LeukoscopeError
@@ -13,10 +11,6 @@ HIDDEN = "(hidden)"
 _LINES = 2000
 # What users type reaches the log in quotes, or as an MQTT command's id. A traceback's files are ours.
 _TYPED = re.compile(r"""(?<!\w)(?<!File )(['"]).*\1|(?<=command ).+?(?=: | failed)""")
-_EVERY_SAMPLE_ID = """
-    SELECT sample_id FROM scans WHERE sample_id IS NOT NULL
-    UNION SELECT value FROM edits, json_tree(edits.new) WHERE key = 'sample_id' AND value IS NOT NULL
-"""
 
 
 def service_log(state_dir: Path) -> str:
@@ -32,7 +26,9 @@ def service_log(state_dir: Path) -> str:
     journal = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
     if not journal.stdout:
         raise LeukoscopeError(journal.stderr.strip() or "the journal shows this user nothing of the service")
-    return hide(_TYPED.sub(HIDDEN, journal.stdout), _sample_ids(state_dir))
+    from leukoscope.store.integrity import every_sample_id
+
+    return hide(_TYPED.sub(HIDDEN, journal.stdout), every_sample_id(state_dir))
 
 
 def hide(text: str, words: Iterable[str]) -> str:
@@ -41,17 +37,3 @@ def hide(text: str, words: Iterable[str]) -> str:
     for word in sorted((word for word in words if word in text), key=len, reverse=True):
         text = re.sub(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", HIDDEN, text)
     return text
-
-
-def _sample_ids(state_dir: Path) -> list[str]:
-    """Every id that a scan has borne, corrected ones too."""
-    from leukoscope.store.database import was_made
-    from leukoscope.store.scans import FILE_NAME
-
-    if not was_made(path := state_dir.absolute() / FILE_NAME):
-        return []
-    try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True)) as sql:
-            return [sample_id for (sample_id,) in sql.execute(_EVERY_SAMPLE_ID)]
-    except sqlite3.Error as error:
-        raise LeukoscopeError(f"the store cannot say which sample ids to hide ({error})") from None

@@ -57,7 +57,7 @@ class Details(TypedDict, total=False):
 
 
 class Result(Differential, Details):
-    """A differential. A stored one has the keys from `sequence` to `clock_synchronised`."""
+    """A differential. One from a store, as every published one is, has a `sequence` and the keys that go with it."""
 
     schema: Literal["leukoscope.result/1"]
     id: str

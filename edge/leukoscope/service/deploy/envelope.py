@@ -33,8 +33,8 @@ class Order(BaseModel):
     device: str
     challenge: str
     """Chosen by the device and good for one order. It stops replays with no need of a clock."""
-    size_bytes: int
-    sha256: str
+    size_bytes: int = Field(ge=0)
+    sha256: str = Field(pattern="^[0-9a-f]{64}$")
 
 
 def seal(key: Ed25519PrivateKey, order_id: str, device: str, challenge: str, model: bytes | None) -> bytes:

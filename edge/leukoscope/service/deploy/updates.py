@@ -3,7 +3,6 @@
 import logging
 import secrets
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from leukoscope.config.broker import Broker
 from leukoscope.domain.result import ModelIdentity
@@ -13,6 +12,7 @@ from leukoscope.service.deploy.models import InstalledModels
 from leukoscope.service.deploy.trial import cells_for_trial
 from leukoscope.service.mqtt.commands import claimed_id
 from leukoscope.service.mqtt.connection import Connection, Message
+from leukoscope.service.mqtt.messages import Reply
 from leukoscope.service.mqtt.publisher import encode
 from leukoscope.service.mqtt.topics import topic
 from leukoscope.store.scans import Store
@@ -49,25 +49,24 @@ class Updates:
         self.connection.when_connected(self._publish_challenge)
 
     def _publish_challenge(self) -> None:
-        payload = encode(self._device, "challenge", challenge=self._challenge)
+        payload = encode(self._device, "challenge", {"challenge": self._challenge})
         self.connection.publish(topic(self._device, "challenge"), payload, retain=True)
 
     def _on_order(self, message: Message) -> None:
         if not message.payload:
             return
         order_id = claimed_id(message.payload[:MAX_HEADER_BYTES].partition(b"\n")[0])
-        outcome: dict[str, Any]
+        reply: Reply
         try:
-            outcome = {"status": "ok", "model": self._carry_out(message)}
-            log.info("order %s: the model is now %s", order_id, outcome["model"]["id"])
+            model = self._carry_out(message)
+            reply = {"id": order_id, "status": "ok", "model": model}
+            log.info("order %s: the model is now %s", order_id, model["id"])
             self._changed()
         except Exception as error:
             expected = isinstance(error, LeukoscopeError | OSError)
             log.warning("order %s was refused: %r", order_id, str(error), exc_info=not expected)
-            outcome = {"status": "refused", "reason": str(error)}
-        self.connection.publish(
-            topic(self._device, "reply"), encode(self._device, "reply", id=order_id, **outcome), qos=1
-        )
+            reply = {"id": order_id, "status": "refused", "reason": str(error)}
+        self.connection.publish(topic(self._device, "reply"), encode(self._device, "reply", reply), qos=1)
 
     def _carry_out(self, message: Message) -> ModelIdentity:
         if message.retained:

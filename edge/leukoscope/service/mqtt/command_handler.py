@@ -3,7 +3,7 @@
 import logging
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any
+from typing import cast
 
 from leukoscope import __version__
 from leukoscope.errors import InputError, LeukoscopeError, LimitError, MoveCancelledError
@@ -11,6 +11,7 @@ from leukoscope.hardware.safe_stage import NotReadyError
 from leukoscope.service.control.controller import BusyError, Controller, Status
 from leukoscope.service.mqtt.commands import Command, Move, Resend, Start, claimed_id, parse_command
 from leukoscope.service.mqtt.connection import Message
+from leukoscope.service.mqtt.messages import Answer, ReplyStatus, StagePosition, State
 from leukoscope.service.mqtt.publisher import Publisher
 from leukoscope.service.mqtt.topics import topic
 from leukoscope.store.clock import clock_is_synchronised
@@ -52,12 +53,12 @@ class CommandHandler:
         else:
             self._publisher.reply(command_id, "ok", **outcome)
 
-    def _obey(self, command: Command) -> dict[str, Any] | Future[None]:
+    def _obey(self, command: Command) -> Answer | Future[None]:
         if was_seen(self._store.database, command.id):
             raise InputError(f"the id {command.id} has been used before")
         if command.command in ("cancel", "status"):
             # These must not wait for the disk, and must work when it is full.
-            outcome = (
+            outcome: Answer = (
                 {"stopped": self._controller.cancel()} if command.command == "cancel" else self._status()
             )
             with suppress(StoreError):
@@ -72,10 +73,10 @@ class CommandHandler:
             return self._resend(command)
         return self._controller.take(command.command)
 
-    def _status(self) -> dict[str, Any]:
+    def _status(self) -> Answer:
         status = self._controller.status()
         return {
-            **_state(status),
+            **cast(Answer, _state(status)),
             "sample_id": status.sample_id,
             "version": __version__,
             "free_mb": self._store.free_mb(),
@@ -83,7 +84,7 @@ class CommandHandler:
             "clock_synchronised": clock_is_synchronised(),
         }
 
-    def _resend(self, command: Resend) -> dict[str, Any]:
+    def _resend(self, command: Resend) -> Answer:
         sequences = self._store.outbox(MQTT).put_again(
             command.result_id, command.after_sequence, command.limit
         )
@@ -98,7 +99,7 @@ class CommandHandler:
         else:
             self._publisher.reply(command_id, "ok", position=_state(self._controller.status())["position"])
 
-    def _reply_failure(self, command_id: str | None, error: BaseException, status: str) -> None:
+    def _reply_failure(self, command_id: str | None, error: BaseException, status: ReplyStatus) -> None:
         if isinstance(error, BusyError):
             status = "busy"
         elif isinstance(error, MoveCancelledError):
@@ -110,14 +111,14 @@ class CommandHandler:
         self._publisher.reply(command_id, status, reason=str(error))
 
 
-def _state(status: Status) -> dict[str, Any]:
+def _state(status: Status) -> State:
     """The broker keeps this on its disk, for anyone and after we are gone, so it names no sample."""
     position = status.position and {axis: round(um, 2) for axis, um in status.position._asdict().items()}
     return {
         "state": status.state,
         "problem": status.problem,
         "slide": status.slide,
-        "position": position,
+        "position": cast(StagePosition | None, position),
         "model": status.model,
         "result_id": status.scan_id,
     }

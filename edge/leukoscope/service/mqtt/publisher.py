@@ -3,19 +3,30 @@
 import json
 import threading
 import time
-from typing import Any, Self
+from typing import Self, Unpack, cast
 
 from leukoscope.config.broker import Broker, checked_device_id
 from leukoscope.domain.progress import Progress
 from leukoscope.domain.result import Result, without_cells
 from leukoscope.service.mqtt.connection import Connection
+from leukoscope.service.mqtt.messages import (
+    Answer,
+    Availability,
+    Challenge,
+    Circumstances,
+    Doing,
+    ProgressMessage,
+    Reply,
+    ReplyStatus,
+    State,
+)
 from leukoscope.service.mqtt.topics import topic
 
-ONLINE = "online"
-OFFLINE = "offline"
+ONLINE: Availability = "online"
+OFFLINE: Availability = "offline"
 
 
-def encode(device: str, kind: str, **body: Any) -> str:
+def encode(device: str, kind: str, body: State | ProgressMessage | Reply | Challenge) -> str:
     """A message that names its format and its sender."""
     return json.dumps({"schema": f"leukoscope.{kind}/1", "device": device, **body})
 
@@ -41,9 +52,9 @@ class Publisher:
     def __exit__(self, *_: object) -> None:
         self.connection.close()
 
-    def state(self, state: str, **details: Any) -> None:
+    def state(self, state: Doing, **details: Unpack[Circumstances]) -> None:
         """Say what the device is doing. The message is retained, and repeated after a reconnection."""
-        payload = encode(self.device, "state", state=state, **details)
+        payload = encode(self.device, "state", {"state": state, **details})
         with self._state_lock:
             if payload != self._state:
                 self._state = payload
@@ -55,14 +66,13 @@ class Publisher:
         if news != self._progress_news:
             self._progress_news = news
             percent = min(100, 100 * progress.cells // progress.target)
-            payload = encode(
-                self.device,
-                "progress",
-                result_id=result_id,
-                sample_id=sample_id,
-                percent=percent,
+            message = {
+                "result_id": result_id,
+                "sample_id": sample_id,
+                "percent": percent,
                 **progress._asdict(),
-            )
+            }
+            payload = encode(self.device, "progress", cast(ProgressMessage, message))
             self.connection.publish(topic(self.device, "progress"), payload)
 
     def result(self, document: Result) -> None:
@@ -70,9 +80,9 @@ class Publisher:
         payload = json.dumps({**without_cells(document), "device": self.device})
         self.connection.deliver(topic(self.device, "result"), payload)
 
-    def reply(self, command_id: str | None, status: str, **details: Any) -> None:
+    def reply(self, command_id: str | None, status: ReplyStatus, **details: Unpack[Answer]) -> None:
         """Answer a command."""
-        payload = encode(self.device, "reply", id=command_id, status=status, **details)
+        payload = encode(self.device, "reply", {"id": command_id, "status": status, **details})
         self.connection.publish(topic(self.device, "reply"), payload, qos=1)
 
     def _greet(self) -> None:
