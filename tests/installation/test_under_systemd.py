@@ -1,11 +1,10 @@
 """The installer, the unit and `leukoscope-device`, in Debian with real apt, pip and systemd.
 
-The microscope is the virtual one. `LEUKOSCOPE_ARCHITECTURE=arm64` runs a foreign root, if the kernel can.
+The microscope is the virtual one.
 """
 
 import io
 import json
-import os
 import shutil
 import subprocess
 import tarfile
@@ -106,10 +105,7 @@ class Device:
 
 @contextmanager
 def bare_device(release, folder):
-    dpkg = [needs.program("dpkg"), "--print-architecture"]
-    architecture = (
-        os.environ.get("LEUKOSCOPE_ARCHITECTURE") or subprocess.check_output(dpkg, text=True).strip()
-    )
+    architecture = subprocess.check_output([needs.program("dpkg"), "--print-architecture"], text=True).strip()
     subprocess.run(
         [needs.program("mosquitto_passwd"), "-c", "-b", folder / "passwords", "lab", PASSWORD], check=True
     )
@@ -134,7 +130,10 @@ def test_the_service_runs_confined_as_its_own_user_on_apts_numpy(device):
     pid = device.unit("MainPID")
     status = dict(line.split(":", 1) for line in device.machine.run(f"cat /proc/{pid}/status").splitlines())
     assert set(status["Uid"].split()) == {device.run("id -u leukoscope")}
-    assert (int(status["CapBnd"], 16), int(status["NoNewPrivs"]), int(status["Seccomp"])) == (0, 1, 2)
+    assert (int(status["CapBnd"], 16), int(status["NoNewPrivs"])) == (0, 1)
+    # systemd-nspawn filters system calls too.
+    filters = int(device.machine.run("grep Seccomp_filters /proc/1/status | cut -f2"))
+    assert int(status["Seccomp_filters"]) > filters
     groups = device.run("getent group video render gpio dialout | cut -d: -f3").split()
     assert len(groups) == 4
     assert set(groups) < set(status["Groups"].split())
