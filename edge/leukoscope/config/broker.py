@@ -49,11 +49,16 @@ class Broker:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     def tls_context(self) -> ssl.SSLContext:
-        """A context that verifies both the certificate and the host name."""
-        try:
-            return ssl.create_default_context(cafile=self.ca_file)
-        except OSError as error:
-            raise ConfigError(f"{self.ca_file}: not a usable CA certificate ({error.strerror})") from None
+        """For a connection to this broker."""
+        return verifying_context(self.ca_file)
+
+
+def verifying_context(ca_file: Path | None) -> ssl.SSLContext:
+    """A TLS context that verifies both the certificate and the host name."""
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise ConfigError(f"{ca_file}: not a usable CA certificate ({error.strerror})") from None
 
 
 def parse_broker(address: str, tls: bool | None = None) -> Broker:

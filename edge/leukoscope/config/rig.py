@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from leukoscope.config.cameras import CameraSettings, LightSettings, Optics, PlainLightSettings
+from leukoscope.config.lis import LisSection
 from leukoscope.config.report import ReportSection
 from leukoscope.config.scan import ScanSettings
 from leukoscope.config.section import ConfigPath, Section, refuse_unknown_keys
@@ -51,6 +52,7 @@ class Config(Section):
     service: ServiceSection = ServiceSection()
     store: StoreSection = StoreSection()
     mqtt: MqttSection | None = None
+    lis: LisSection | None = None
     deploy: DeploySection = DeploySection()
     web: WebSection = WebSection()
     report: ReportSection = ReportSection()

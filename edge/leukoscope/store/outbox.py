@@ -4,21 +4,24 @@ import json
 import sqlite3
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from leukoscope.domain.result import Result, without_cells
-from leukoscope.store.database import Database
+from leukoscope.store.database import Database, Transaction
 
 
-class Destination(NamedTuple):
+@dataclass(frozen=True)
+class Destination:
     """Somewhere that results go."""
 
     name: str
     """Stored with each entry, so it never changes."""
-    takes: Callable[[Result], bool] = lambda _: True
+    takes: Callable[[Result], bool] = field(default=lambda _: True, compare=False)
 
 
 MQTT = Destination("mqtt")
+LIS = Destination("lis", lambda document: document["review"] == "signed")
 
 
 class Queued(NamedTuple):
@@ -26,16 +29,18 @@ class Queued(NamedTuple):
 
     number: int
     document: Result
+    held: str | None = None
+    """Why it waits for a person, and is not being sent."""
 
 
 class Outbox:
-    """One destination's queue: first in, first out."""
+    """One destination's queue: first in, first out, passing over the entries that are held."""
 
     def __init__(self, database: Database, destination: Destination) -> None:
         self._database = database
         self._destination = destination
         self.filled = threading.Event()
-        """Set by `put`, to wake the sender."""
+        """Set when there is something new to send, to wake the sender."""
 
     def put(self, sql: sqlite3.Connection, document: Result) -> bool:
         """Queue a result or revision, if the destination takes it, within the transaction that stores it."""
@@ -55,23 +60,57 @@ class Outbox:
             ).fetchall()
             return [row["scan"] for row in rows if self.put(sql, json.loads(row["document"]))]
 
-    def first(self) -> Queued | None:
-        """The oldest entry."""
+    def first(self, after: int = 0) -> Queued | None:
+        """The oldest entry that is to be sent, among those after a number."""
         # Taking the writer's turn waits out the transaction whose `put` woke the caller.
         with self._database.writing() as sql:
             row = sql.execute(
-                "SELECT number, document FROM outbox WHERE destination = ? ORDER BY number LIMIT 1",
-                (self._destination.name,),
+                """SELECT number, document FROM outbox WHERE destination = ? AND held IS NULL AND number > ?
+                   ORDER BY number LIMIT 1""",
+                (self._destination.name, after),
             ).fetchone()
         return Queued(row["number"], json.loads(row["document"])) if row else None
+
+    def entries(self, sql: Transaction, sequence: int | None = None) -> list[Queued]:
+        """Every entry, or those of one scan, the held ones too."""
+        rows = sql.execute(
+            """SELECT number, document, held FROM outbox
+               WHERE destination = :name AND (:scan IS NULL OR scan = :scan) ORDER BY number""",
+            {"name": self._destination.name, "scan": sequence},
+        )
+        return [Queued(number, json.loads(document), held) for number, document, held in rows]
 
     def remove(self, number: int) -> None:
         """Forget an entry that the destination has acknowledged."""
         with self._database.writing() as sql:
+            self.settle(sql, number, None)
+
+    def settle(self, sql: Transaction, number: int, held: str | None) -> None:
+        """Hold an entry for a reason, or with none forget it. Either way it replaces its scan's held ones."""
+        sql.execute(
+            """DELETE FROM outbox WHERE held IS NOT NULL AND number < :number
+                 AND (scan, destination) = (SELECT scan, destination FROM outbox WHERE number = :number)""",
+            {"number": number},
+        )
+        if held:
+            sql.execute("UPDATE outbox SET held = ? WHERE number = ?", (held, number))
+        else:
             sql.execute("DELETE FROM outbox WHERE number = ?", (number,))
 
+    def release(self, sql: Transaction, number: int) -> None:
+        """Let a held entry be sent."""
+        sql.execute("UPDATE outbox SET held = NULL WHERE number = ?", (number,))
+        self.filled.set()
+
     def waiting(self) -> int:
-        """How many entries there are."""
+        """How many entries are to be sent."""
+        return self._count("held IS NULL")
+
+    def held(self) -> int:
+        """How many entries wait for a person."""
+        return self._count("held IS NOT NULL")
+
+    def _count(self, condition: str) -> int:
         with self._database.reading() as sql:
-            rows = sql.execute("SELECT count(*) FROM outbox WHERE destination = ?", (self._destination.name,))
-            return int(rows.fetchone()[0])
+            query = f"SELECT count(*) FROM outbox WHERE destination = ? AND {condition}"
+            return int(sql.execute(query, (self._destination.name,)).fetchone()[0])

@@ -125,6 +125,11 @@ class Controller:
             return job.view() or self._last_view
         return self._last_view
 
+    @property
+    def um_per_px(self) -> float:
+        """The scale of the camera's frames; HardwareError if the instrument is out of order."""
+        return self._lender.peek().geometry.um_per_px
+
     def status(self) -> Status:
         """The device now. This touches no hardware."""
         job, problem, slide, steps, model = self._job, None, None, None, None
