@@ -57,7 +57,7 @@ class AtField(Listener):
     def __init__(self, number, action):
         self.number, self.action = number, action
 
-    def on_field(self, field, frame):
+    def on_field(self, field, picture):
         if field.number == self.number:
             self.action()
 

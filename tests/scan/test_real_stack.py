@@ -79,8 +79,8 @@ def test_a_hand_that_turns_through_focus_has_the_sharpest_plane_counted(planes, 
         return frames.pop(0)
 
     class Watcher(Listener):
-        def on_field(self, field, frame):
-            counted.append(number_of(frame, planes))
+        def on_field(self, field, picture):
+            counted.append(number_of(picture(), planes))
 
     microscope = Microscope(Camera(capture), None, small_scope().clock, None, Geometry.aligned(UM_PER_PX))
     scan_slide(microscope, find_nuclei, ScanSettings(max_coverage=0.75), Watcher(), cancel)
