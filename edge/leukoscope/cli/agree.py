@@ -32,11 +32,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from leukoscope.config.file import load_config
+    from leukoscope.config.report import DEFAULT_SETTINGS
     from leukoscope.durable import write_durably
     from leukoscope.outputs import AGREEMENT, check_output
     from leukoscope.quality.agreement.compare import compare
     from leukoscope.quality.agreement.device import counts_by_sample, some_of
     from leukoscope.quality.agreement.manual import read_manual
+    from leukoscope.quality.agreement.screening import missed_blasts, screening
     from leukoscope.quality.agreement.study import Study
 
     if args.report:
@@ -53,7 +56,14 @@ def run(args: argparse.Namespace) -> int:
         )
     if not device:
         raise InputError(" ".join(["nothing to compare; sample ids must match exactly.", *device_notes]))
-    study = Study(args.signed, compare(manual, device), manual_notes + device_notes)
+    report = load_config(args.config).report if args.config else DEFAULT_SETTINGS
+    study = Study(
+        args.signed,
+        compare(manual, device),
+        screening(manual, device, report.percent),
+        missed_blasts(manual, device),
+        [f"Reference ranges: {report.ranges_name}.", *manual_notes, *device_notes],
+    )
     print(json.dumps(study.to_json()) if args.json else study.text())
     if args.report:
         write_durably(args.report, study.page().encode(errors="replace"))

@@ -9,6 +9,7 @@ from statistics import fmean, stdev, variance
 from leukoscope.domain.classes import REACTIVE_LYMPHOCYTE, WHITE_CELLS
 from leukoscope.quality.agreement.distributions import fisher_p, student_t95
 from leukoscope.quality.agreement.manual import Counts
+from leukoscope.quality.agreement.regression import Regression, regression
 
 Samples = Mapping[str, Sequence[Counts]]
 
@@ -21,7 +22,7 @@ class Pair:
     manual_percent: float
     device_percent: float
     within_limits: bool
-    """Whether chance alone, in counts of these sizes, explains the difference at the 5% level."""
+    """Whether chance, in counts of these sizes, explains the difference at the 5% level. It excuses no missed blast."""
 
     @property
     def difference(self) -> float:
@@ -49,6 +50,7 @@ class ClassAgreement:
     bias_interval95: tuple[float, float] | None
     limits_of_agreement: tuple[float, float] | None
     within_limits: int
+    regression: Regression | None
     device_repeatability: Repeatability | None
     manual_repeatability: Repeatability | None
     pairs: list[Pair]
@@ -56,21 +58,34 @@ class ClassAgreement:
 
 def compare(manual: Samples, device: Samples) -> list[ClassAgreement]:
     """Set each sample's last scan against its manual counts, pooled. Every sample of `device` is in `manual`."""
-    manual = {sample: manual[sample] for sample in manual if sample in device}
-    if not any(REACTIVE_LYMPHOCYTE in count for counts in manual.values() for count in counts):
-        device = {sample: list(map(_without_reactive, counts)) for sample, counts in device.items()}
+    manual, device = _comparable(manual, device)
     seen = _pooled(count for counts in (*manual.values(), *device.values()) for count in counts)
     labels = [label for label in dict.fromkeys([*WHITE_CELLS, *sorted(seen)]) if seen[label]]
     return [_agreement(label, manual, device) for label in labels]
 
 
+def paired_counts(manual: Samples, device: Samples) -> dict[str, tuple[Counts, Counts]]:
+    """Each sample's manual counts, pooled, and its last scan."""
+    manual, device = _comparable(manual, device)
+    # Scans of one slide may meet the same cells, so pooling them would overstate their precision.
+    return {sample: (_pooled(counts), device[sample][-1]) for sample, counts in manual.items()}
+
+
+def _comparable(manual: Samples, device: Samples) -> tuple[Samples, Samples]:
+    manual = {sample: manual[sample] for sample in manual if sample in device}
+    if not any(REACTIVE_LYMPHOCYTE in count for counts in manual.values() for count in counts):
+        device = {sample: list(map(_without_reactive, counts)) for sample, counts in device.items()}
+    return manual, device
+
+
 def _agreement(label: str, manual: Samples, device: Samples) -> ClassAgreement:
     pairs = []
-    for sample, counts in manual.items():
-        # Scans of one slide may meet the same cells, so pooling them would overstate their precision.
-        by_eye, scanned = _pooled(counts), device[sample][-1]
+    for sample, (by_eye, scanned) in paired_counts(manual, device).items():
         chance = fisher_p(by_eye[label], by_eye.total(), scanned[label], scanned.total())
-        pairs.append(Pair(sample, _percent(by_eye, label), _percent(scanned, label), chance >= 0.05))
+        # Chance explains 4 in 200 against none, but the patient would have gone home.
+        overlooked = label == "blast" and by_eye[label] > 0 and not scanned[label]
+        within_limits = chance >= 0.05 and not overlooked
+        pairs.append(Pair(sample, _percent(by_eye, label), _percent(scanned, label), within_limits))
     differences = [pair.difference for pair in pairs]
     bias, interval, limits = fmean(differences), None, None
     if len(pairs) > 1:
@@ -85,6 +100,9 @@ def _agreement(label: str, manual: Samples, device: Samples) -> ClassAgreement:
         bias_interval95=interval,
         limits_of_agreement=limits,
         within_limits=sum(pair.within_limits for pair in pairs),
+        regression=regression(
+            [pair.manual_percent for pair in pairs], [pair.device_percent for pair in pairs]
+        ),
         device_repeatability=_repeatability(label, device),
         manual_repeatability=_repeatability(label, manual),
         pairs=pairs,
