@@ -43,6 +43,10 @@ Origin = Literal["microscope", "simulator", "saved_pictures"]
 """Where a slide's pictures came from. A model's record on one says nothing of another."""
 
 CheckState = Literal["passed", "failed", "overdue"]
+CHECK_WARNINGS = {
+    "overdue": "The daily check of cell location is overdue.",
+    "failed": "The daily check of cell location failed, so cells may be missed.",
+}
 
 
 class QualityState(TypedDict):
@@ -87,11 +91,16 @@ class ClassRecord(NamedTuple):
     """Of the cells that the model called this class, those signed so."""
 
     @property
+    def cells_wanted(self) -> int:
+        """How many more must be signed before it can be judged good."""
+        return max(0, FEWEST_CELLS_OF_A_CLASS - self.recognised.whole)
+
+    @property
     def standing(self) -> Literal["good", "poor", "too_few"]:
         """Too few cells show nothing good, though they may show something poor."""
         if self.recognised.is_poor or self.upheld.is_poor:
             return "poor"
-        return "good" if self.recognised.whole >= FEWEST_CELLS_OF_A_CLASS else "too_few"
+        return "too_few" if self.cells_wanted else "good"
 
 
 def calls_of(cells: Mapping[int, Cell], labels: Mapping[int, str]) -> Calls:
@@ -193,10 +202,8 @@ class Verification:
         standings = {record.label: record.standing for record in self.classes}
         return {
             "slides": self.slides >= FEWEST_SLIDES,
-            "common_classes": all(
-                record.recognised.whole >= FEWEST_CELLS_OF_A_CLASS
-                for record in self.classes
-                if record.label in MUST_BE_SHOWN
+            "common_classes": not any(
+                record.cells_wanted for record in self.classes if record.label in MUST_BE_SHOWN
             ),
             "agreement": not self.agreement.is_under(AGREEMENT_PERCENT),
             "latest_agreement": not self.latest_agreement.is_under(LATEST_PERCENT),
@@ -227,11 +234,13 @@ class LogEntry(NamedTuple):
     passed: bool = False
 
 
-def check_state(last: LogEntry | None, now_utc: str, lasts: timedelta = CHECK_LASTS) -> CheckState:
-    """A change of stain calls for a new check. A pass dated in the future shows a wrong clock, and is no pass."""
-    if last is None or last.scan_id is None:
-        return "overdue"
-    if not last.passed:
+def check_state(log: Sequence[LogEntry], now_utc: str, lasts: timedelta = CHECK_LASTS) -> CheckState:
+    """From the log, newest first. A failure stands until a check passes, and a change of stain ends a pass."""
+    check = next((entry for entry in log if entry.scan_id), None)
+    if check and not check.passed:
         return "failed"
-    age = datetime.fromisoformat(now_utc) - datetime.fromisoformat(last.at_utc)
+    if not check or check is not log[0]:
+        return "overdue"
+    # A pass that is dated in the future shows a wrong clock.
+    age = datetime.fromisoformat(now_utc) - datetime.fromisoformat(check.at_utc)
     return "passed" if timedelta(0) <= age <= lasts else "overdue"

@@ -42,14 +42,6 @@ class SignedSlide(NamedTuple):
     """None once a retention rule has deleted the scan."""
 
 
-class ModelRecord(NamedTuple):
-    """A model of which there are signed slides."""
-
-    model: str
-    origin: Origin
-    slides: int
-
-
 def scanned_origin(simulated: bool) -> Origin:
     """That of a device's own scans."""
     return "simulator" if simulated else "microscope"
@@ -116,12 +108,12 @@ def signed_slides(
     ]
 
 
-def model_records(sql: Transaction) -> list[ModelRecord]:
-    """The last used first."""
+def model_records(sql: Transaction) -> list[tuple[str, Origin]]:
+    """The models of which slides are signed, the last used first."""
     rows = sql.execute(
-        "SELECT model, origin, count(*) FROM signed_slides GROUP BY model, origin ORDER BY max(sequence) DESC"
+        "SELECT model, origin FROM signed_slides GROUP BY model, origin ORDER BY max(sequence) DESC"
     )
-    return list(map(ModelRecord._make, rows))
+    return [(model, origin) for model, origin in rows]
 
 
 def log_entries(sql: Transaction, simulated: bool, last: int = _ALL) -> list[LogEntry]:
@@ -177,7 +169,12 @@ def _location_check(sql: Transaction, simulated: bool) -> CheckState:
     if not clock_is_synchronised():
         # Such a clock may have stood still while the power was off, so only the time since starting is known.
         lasts = min(lasts, timedelta(seconds=time.monotonic()))
-    return check_state(next(iter(log_entries(sql, simulated, 1)), None), utc_now(), lasts)
+    (since_last_check,) = sql.execute(
+        """SELECT count(*) FROM location_checks WHERE simulated = :simulated AND number >=
+           (SELECT max(number) FROM location_checks WHERE simulated = :simulated AND scan_id IS NOT NULL)""",
+        {"simulated": simulated},
+    ).fetchone()
+    return check_state(log_entries(sql, simulated, since_last_check), utc_now(), lasts)
 
 
 def _legibility_json(sql: Transaction, sequence: int) -> str | None:
