@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
-from leukoscope.domain.cell import Cell
+from leukoscope.domain.alerts import USUAL_LIMITS, with_alerts
+from leukoscope.domain.cell import Cell, Rejected
 from leukoscope.domain.classes import is_white_cell
 from leukoscope.domain.field import Field, Place
 from leukoscope.domain.flags import ROUTINE_COUNT
@@ -32,7 +33,10 @@ class Measurement(Protocol):
         """Join the result."""
 
 
-Analyser = Callable[[Image, float, str | int], Iterable[Cell | Measurement]]
+Reading = Measurement | Rejected
+"""All that is read from a field but its counted cells."""
+
+Analyser = Callable[[Image, float, str | int], Iterable[Cell | Reading]]
 """Reads a picture, given its µm per pixel and its field's name or number. It keeps no state: any thread calls it."""
 
 
@@ -40,7 +44,7 @@ class Findings(NamedTuple):
     """What the analysers read from one picture."""
 
     cells: Sequence[Cell] = ()
-    measurements: Sequence[Measurement] = ()
+    measurements: Sequence[Reading] = ()
 
 
 class Listener:
@@ -49,8 +53,14 @@ class Listener:
     def on_field(self, field: Field, picture: Picture) -> None:
         """A field was looked at. Its cells come later."""
 
+    def on_measured(self, field: Field, picture: Picture, measurements: Sequence[Reading]) -> None:
+        """Follows each `on_field`, with whatever else was read from it."""
+
     def on_cell(self, cell: Cell, place_um: Place | None) -> None:
         """A cell was counted, for good. Only here does it carry its patch."""
+
+    def on_rejected(self, find: Cell) -> None:
+        """The model called this a platelet or an artefact. It may be heard of once for each view of it."""
 
     def on_error(self, error: InputError) -> None:
         """A picture could not be counted, and the count goes on."""
@@ -76,7 +86,7 @@ class MemoryRecord(Record):
 
     def on_cell(self, cell: Cell, place_um: Place | None) -> None:
         # A thousand patches would take 100 MB.
-        self.cells.append(replace(cell, patch=None))
+        self.cells.append(replace(cell, patch=None, close_up=None))
 
     def close(self, ending: Ending, details: Details) -> Result:
         tally = result_document(
@@ -89,7 +99,7 @@ class MemoryRecord(Record):
             finished_utc=utc_now(),
             target=self._target,
         )
-        return {**tally, **details}
+        return with_alerts({**tally, **details}, USUAL_LIMITS)
 
 
 class Count:
@@ -109,13 +119,22 @@ class Count:
             [finding for finding in found if not isinstance(finding, Cell)],
         )
 
-    def add_field(self, field: Field, picture: Picture, measurements: Iterable[Measurement] = ()) -> None:
+    def add_field(self, field: Field, picture: Picture, measurements: Sequence[Reading] = ()) -> None:
         """Take in a field, once."""
         for listener in self._listeners:
             listener.on_field(field, picture)
+            listener.on_measured(field, picture, measurements)
         self.fields.append(field)
         for measurement in measurements:
-            measurement.add_to(self.details)
+            if isinstance(measurement, Rejected):
+                self.add_rejected(measurement.cell)
+            else:
+                measurement.add_to(self.details)
+
+    def add_rejected(self, find: Cell) -> None:
+        """Pass on a find that is not counted, at any time after its field."""
+        for listener in self._listeners:
+            listener.on_rejected(find)
 
     def add_cell(self, cell: Cell, place_um: Place | None = None) -> None:
         """Count a cell, once, at any time after its field."""

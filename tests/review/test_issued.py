@@ -96,7 +96,11 @@ def test_a_release_with_other_rules_changes_no_issued_report_and_undoes_no_signa
     monkeypatch.setattr("leukoscope.review.draft.absolute_counts", lambda *_: None)
     monkeypatch.delitem(flags.MEANINGS, "blasts")
     assert bench.every_issue(scan) == issued
-    assert json.loads(bench.report(scan, "json", "?revision=0"))["flags"] == ["short_count", "blasts"]
+    assert json.loads(bench.report(scan, "json", "?revision=0"))["flags"] == [
+        "critical_value",
+        "short_count",
+        "blasts",
+    ]
 
 
 def test_an_absolute_count_is_rounded_once(bench):
@@ -134,7 +138,7 @@ def test_segmented_cells_and_bands_may_make_up_84_percent_together(bench):
 def test_a_lower_limit_marks_a_count_only_if_it_is_worth_at_least_a_cell(tmp_path):
     ranges = {"report.absolute_10e9_per_l": {"basophil": [0.02, 0.1], "neutrophil": [2, 7]}}
     with bench_with(tmp_path, ranges) as bench:
-        assert bench.marks(bench.slide(7, lymphocyte=100)) == {("neutrophil", "absolute"): "L"}
+        assert bench.marks(bench.slide(7, lymphocyte=100)) == {("neutrophil", "absolute"): "LL"}
 
 
 def test_a_comment_keeps_its_lines_apart(bench):

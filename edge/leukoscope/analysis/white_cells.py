@@ -1,11 +1,12 @@
 """From an image to typed cells."""
 
 from leukoscope.analysis.grouping import Find, one_find_a_cell
-from leukoscope.domain.cell import Cell
+from leukoscope.domain.cell import Cell, Rejected
 from leukoscope.domain.classes import NOT_COUNTED, UNIDENTIFIED
 from leukoscope.model.classifier import Model
 from leukoscope.model.decision import Call
 from leukoscope.vision.image import Image
+from leukoscope.vision.jpeg import close_up
 from leukoscope.vision.legibility import COARSEST_UM_PER_PX
 from leukoscope.vision.locate import Location, locate_cells, location_of
 from leukoscope.vision.patch import PATCH_PX, cut_patch
@@ -16,6 +17,11 @@ _TIGHT_CROP_UM = 16.0
 
 def find_cells(image: Image, um_per_px: float, model: Model, field: str | int) -> list[Cell]:
     """Locate and type the nucleated cells of a field. Platelets and artefacts are left out."""
+    return [find for find in read_white_cells(image, um_per_px, field, model) if isinstance(find, Cell)]
+
+
+def read_white_cells(image: Image, um_per_px: float, field: str | int, model: Model) -> list[Cell | Rejected]:
+    """The analyser: the nucleated cells of a field, and the finds that the model rejected."""
 
     def examine(location: Location) -> Find:
         patch = cut_patch(image, location.x_px, location.y_px, um_per_px)
@@ -26,7 +32,7 @@ def find_cells(image: Image, um_per_px: float, model: Model, field: str | int) -
         [examine(location) for location in locations],
         lambda chromatin_um: examine(location_of(chromatin_um, locations[0].grid_um, image, um_per_px)),
     )
-    return [
+    cells = [
         Cell(
             field,
             at.x_px,
@@ -36,10 +42,11 @@ def find_cells(image: Image, um_per_px: float, model: Model, field: str | int) -
             cut=at.cut,
             clumped=clumped,
             patch=patch,
+            close_up=close_up(image, at.x_px, at.y_px, um_per_px),
         )
         for at, call, patch, clumped in finds
-        if call.label not in NOT_COUNTED
     ]
+    return [Rejected(cell) if cell.label in NOT_COUNTED else cell for cell in cells]
 
 
 def single_cell_patch(image: Image, um_per_px: float | None) -> tuple[Image, float | None]:

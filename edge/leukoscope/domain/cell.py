@@ -45,6 +45,12 @@ class Cell:
     """True where it stands for a clump that may hold more cells than were told apart."""
     patch: Image | None = dataclasses.field(default=None, repr=False, compare=False)
     """The white-balanced surroundings, at the size and scale set in `vision.patch`."""
+    close_up: bytes | None = dataclasses.field(default=None, repr=False, compare=False)
+    """The same view as JPEG at the camera's resolution, where that is finer."""
+    added: bool = False
+    """True where a person pointed at it. The model never saw it, and its own label is `artefact`."""
+    from_scan: str | None = None
+    """The id of the scan that it was copied from, when two were combined."""
 
     def to_json(self) -> CellEntry:
         """The cell's entry in a result document."""
@@ -57,3 +63,10 @@ class Cell:
             "confidence": round(self.confidence, 4),
             "runner_up": self.runner_up,
         }
+
+
+@dataclass(frozen=True)
+class Rejected:
+    """A find of a nucleus's size that the model called a platelet or an artefact. A reviewer may restore it."""
+
+    cell: Cell

@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple, TypeVar
 
 Item = TypeVar("Item")
 
-Role = Literal["white_cell", "rare_white_cell", "per_100_white_cells", "not_counted"]
-"""A rare white cell is in the total too, but has a line only where one was seen."""
+Role = Literal["white_cell", "rare_white_cell", "subtype", "per_100_white_cells", "not_counted"]
+"""A rare white cell is in the total too, but has a line only where one was seen. So has a subtype, which only
+a reviewer names, and which is counted in its parent."""
 
 UNIDENTIFIED = "unidentified"
 ARTEFACT = "artefact"
@@ -44,11 +45,12 @@ class CellClass(NamedTuple):
     nucleus: Nucleus = Nucleus()
     abnormal: bool = False
     """No prior, and no adapting to a site, may pass such a cell as a normal one."""
+    parent: str | None = None
 
 
 _TABLE = (
     CellClass("neutrophil", "white_cell", "n", 140,
-              "ne neu neut neutro sne bne seg segmented band segmented_neutrophil band_neutrophil ngs ngb pmn",
+              "ne neu neut neutro sne bne seg segmented band segmented_neutrophil ngs ngb pmn",
               "26511-6", "26499-4", Nucleus(105, lobed_um2=85)),
     CellClass("lymphocyte", "white_cell", "l", 130, "ly lym lymph lympho lyt",
               "26478-8", "26474-7", Nucleus(125, small_and_round=True)),
@@ -56,10 +58,14 @@ _TABLE = (
     CellClass("eosinophil", "white_cell", "e", 110, "eo eos eosino", "26450-7", "26449-9", Nucleus(135, lobed_um2=135)),
     CellClass("basophil", "white_cell", "b", 100, "ba bas baso", "30180-4", "26444-0", Nucleus(nearest_um=8)),
     CellClass("immature_granulocyte", "white_cell", "i", 30,
-              "ig immature promyelocyte myelocyte metamyelocyte pmy my mmy",
+              "ig immature pmy my mmy",
               "38518-7", nucleus=Nucleus(nearest_um=9), abnormal=True),
     CellClass("blast", "white_cell", "t", 20, "bl myeloblast lymphoblast",
               "26446-5", nucleus=Nucleus(nearest_um=10), abnormal=True),
+    CellClass("band_neutrophil", "subtype", "d", 135, "", "26508-2", "26507-4", parent="neutrophil"),
+    CellClass("metamyelocyte", "subtype", "w", 33, "", "28541-1", "30433-7", parent="immature_granulocyte"),
+    CellClass("myelocyte", "subtype", "k", 32, "", "26498-6", "30446-9", parent="immature_granulocyte"),
+    CellClass("promyelocyte", "subtype", "v", 31, "", "26524-9", "26523-1", parent="immature_granulocyte"),
     CellClass(REACTIVE_LYMPHOCYTE, "rare_white_cell", "r", 50, percent_loinc="13046-8"),
     CellClass("plasma_cell", "rare_white_cell", "p", 40, percent_loinc="13047-6"),
     CellClass(OTHER, "rare_white_cell", "o", 70, percent_loinc="26471-3"),
@@ -80,12 +86,17 @@ NOT_COUNTED = tuple(row.name for row in _TABLE if row.role == "not_counted")
 NO_INTACT_CELL = (*NOT_COUNTED, "smudge")
 ABNORMAL = tuple(row.name for row in sorted(_TABLE, key=lambda row: row.urgency) if row.abnormal)
 KEYS = {row.name: row.key for row in _TABLE}
-_BY_NAME = {name: row.name for row in _TABLE for name in (row.name, *row.other_names.split())}
+_BY_NAME = {name: row.parent or row.name for row in _TABLE for name in (row.name, *row.other_names.split())}
 
 
 def cell_class(label: str) -> CellClass:
     """A label's row. A class of the user's own model is a rare white cell."""
     return CLASSES.get(label, _USERS_OWN)
+
+
+def counted_as(label: str) -> str:
+    """The class that a label adds to: a subtype's parent, and otherwise itself."""
+    return cell_class(label).parent or label
 
 
 def is_white_cell(label: str) -> bool:

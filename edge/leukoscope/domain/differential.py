@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, NotRequired
 
 from typing_extensions import TypedDict
 
-from leukoscope.domain.classes import PER_100_WHITE_CELLS, WHITE_CELLS, is_white_cell
+from leukoscope.domain.classes import CLASSES, PER_100_WHITE_CELLS, WHITE_CELLS, counted_as, is_white_cell
 from leukoscope.domain.interval import interval95_percent
 from leukoscope.domain.keywords import Keywords, Natural
 
@@ -23,11 +23,14 @@ class Differential(TypedDict):
     """Exact binomial limits, in percent."""
     per_100_wbc: dict[str, float | None]
     """Classes outside the total."""
+    subtypes: NotRequired[dict[str, Natural]]
+    """Bands and the stages of immature granulocytes that a reviewer named. `counts` includes them."""
 
 
 def differential(labels: Iterable[str]) -> Differential:
     """Smudges and erythroblasts stay outside the total. With no white cell every share is None, not zero."""
-    seen = Counter(labels)
+    named = Counter(labels)
+    seen = Counter(map(counted_as, named.elements()))
     own_classes = sorted(label for label in seen if is_white_cell(label) and label not in WHITE_CELLS)
     counts = {label: seen[label] for label in (*WHITE_CELLS, *own_classes)}
     total = sum(counts.values())
@@ -35,7 +38,7 @@ def differential(labels: Iterable[str]) -> Differential:
     def per_100(label: str) -> float | None:
         return round(100 * seen[label] / total, 2) if total else None
 
-    return {
+    tally: Differential = {
         "total": total,
         "counts": counts,
         "percent": {label: per_100(label) for label in counts},
@@ -45,3 +48,6 @@ def differential(labels: Iterable[str]) -> Differential:
         },
         "per_100_wbc": {label: per_100(label) for label in PER_100_WHITE_CELLS},
     }
+    if subtypes := {label: named[label] for label, row in CLASSES.items() if row.parent and named[label]}:
+        tally["subtypes"] = subtypes
+    return tally

@@ -22,12 +22,9 @@ def per_100_wbc(tally: Differential, label: str) -> Fraction | None:
     """A class's share, whether it lies inside the white-cell total or outside; None with no white cell."""
     if not (total := tally["total"]):
         return None
+    inside = {**tally["counts"], **tally.get("subtypes", {})}
     # Two decimals are enough to give back the count of a class outside the total.
-    cells = (
-        tally["counts"][label]
-        if label in tally["counts"]
-        else round((tally["per_100_wbc"][label] or 0) * total / 100)
-    )
+    cells = inside[label] if label in inside else round((tally["per_100_wbc"][label] or 0) * total / 100)
     return Fraction(100 * cells, total)
 
 

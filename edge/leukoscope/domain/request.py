@@ -22,6 +22,8 @@ class ScanRequest(BaseModel):
     """The white-cell concentration, measured elsewhere. It turns shares into absolute counts."""
     wbc_includes_erythroblasts: bool = False
     """True if that measurement took nucleated red cells for white ones, so that it is ours to correct."""
+    quality_control: bool = False
+    """True for the normal film of the daily check, which is no patient's result."""
 
     @field_validator("sample_id")
     @classmethod

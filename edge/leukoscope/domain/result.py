@@ -15,8 +15,11 @@ from leukoscope.domain.absolute import Absolute
 from leukoscope.domain.cell import Cell, CellEntry
 from leukoscope.domain.classes import NOT_COUNTED
 from leukoscope.domain.differential import Differential, differential
+from leukoscope.domain.film import FilmCount, PlateletEstimate
 from leukoscope.domain.flags import ROUTINE_COUNT, flags_for
 from leukoscope.domain.keywords import Keywords, Natural
+from leukoscope.domain.morphology import Grade
+from leukoscope.domain.quality import CheckState
 from leukoscope.errors import HardwareError, LeukoscopeError
 
 SCHEMA: Final = "leukoscope.result/1"
@@ -42,6 +45,33 @@ class ScanSummary(TypedDict):
     elapsed_s: float
 
 
+class CriticalValue(TypedDict):
+    """A count past the laboratory's critical limit."""
+
+    name: str
+    """A class, `wbc` or `platelet`."""
+    value: float
+    unit: Literal["10*9/L", "%"]
+    limit: float
+    mark: Literal["LL", "HH"]
+
+
+class CombinedScan(TypedDict):
+    """Another scan of the same sample, whose cells are counted in."""
+
+    id: str
+    sequence: int
+    sample_id: str
+
+
+class Referral(TypedDict):
+    """A request for a second opinion."""
+
+    by: str
+    utc: Utc
+    note: str
+
+
 class Details(TypedDict, total=False):
     """What the source and the analysers add to the differential."""
 
@@ -52,6 +82,7 @@ class Details(TypedDict, total=False):
     errors: list[str]
     """Why each of the others could not be."""
     scan: ScanSummary
+    film: FilmCount
     simulation: dict[str, Any]
     """The demo's marks against the simulator's truth."""
 
@@ -70,7 +101,11 @@ class Result(Differential, Details):
     model: ModelIdentity
     started_utc: Utc
     finished_utc: Utc
+    verified_at_site: NotRequired[bool]
+    """Whether the model had by then agreed well enough with this device's reviewers. Absent from 0.1.0's results."""
     cells: NotRequired[list[CellEntry]]
+    critical: NotRequired[list[CriticalValue]]
+    """What raised the flag `critical_value`."""
 
     sequence: NotRequired[Annotated[int, Keywords(minimum=1)]]
     """The scan's number on this device."""
@@ -83,6 +118,10 @@ class Result(Differential, Details):
     """True if the virtual microscope made it."""
     clock_synchronised: NotRequired[bool]
     """If false, the times may be far out."""
+    location_check: NotRequired[CheckState]
+    """Where the daily check of cell location stood when the scan ended."""
+    quality_control: NotRequired[bool]
+    """True for the control film of that check, which is no patient's result."""
 
     reviewer: NotRequired[str]
     """Who signed. This key and the next three come with a signature."""
@@ -90,6 +129,20 @@ class Result(Differential, Details):
     comment: NotRequired[str]
     reclassified: NotRequired[Natural]
     """Cells whose label differs from the model's."""
+    smudges_as_lymphocytes: NotRequired[Natural]
+    """How many smudges a reviewer had counted as lymphocytes. They are then not among the smudges."""
+    morphology: NotRequired[dict[str, Grade]]
+    """A reviewer's grades for red cells, platelets and parasites."""
+    platelet_estimate: NotRequired[PlateletEstimate]
+    ranges: NotRequired[str]
+    """The set of reference ranges that a reviewer chose in place of the default."""
+    combined: NotRequired[list[CombinedScan]]
+    countersigned_by: NotRequired[str]
+    """A second person, who issued this revision as the one before it, unchanged."""
+    countersigned_utc: NotRequired[Utc]
+    referral: NotRequired[Referral]
+    """This key and the next describe a slide under review, and are never published."""
+    changed_since_revision: NotRequired[int]
     superseded_by: NotRequired[int]
     """In the report of an earlier revision, the last one."""
     report: NotRequired[dict[str, Any]]
@@ -147,6 +200,7 @@ def result_document(
         "model": model,
         "started_utc": started_utc,
         "finished_utc": finished_utc,
+        "verified_at_site": False,
         "cells": [cell.to_json() for cell in counted],
     }
 

@@ -1,10 +1,10 @@
-"""A result as CSV: a row for each class, each complete in itself so that files can be stacked."""
+"""A result as CSV: a row for each class or finding, each complete in itself so that files can be stacked."""
 
 import csv
 import io
 
 from leukoscope.domain.result import Result
-from leukoscope.reports.content import Content, Line, Measure, cautions
+from leukoscope.reports.content import Content, FilmLine, Line, Measure, cautions
 from leukoscope.reports.text import NOTICE
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -13,6 +13,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 def report_table(document: Result, content: Content) -> str:
     """The CSV text, with the byte-order mark by which Excel knows UTF-8."""
     rows = [_row(document, content, line) for line in content.lines]
+    rows += [_film_row(document, content, line) for line in content.film]
     text = io.StringIO()
     # With all text quoted, a spreadsheet that splits at semicolons cannot find a formula inside a cell.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
@@ -42,11 +43,24 @@ def _row(document: Result, content: Content, line: Line) -> dict[str, object]:
         "finished_utc": document["finished_utc"],
         "result_id": document["id"],
         "model_id": document["model"]["id"],
-        "notice": " ".join([*cautions(document), NOTICE]),
+        "notice": " ".join([*cautions(document), *content.notes, NOTICE]),
         "schema": document["schema"],
         "wbc_10e9_per_l": content.wbc and content.wbc.given,
         "corrected_wbc_10e9_per_l": content.wbc and content.wbc.corrected,
         "files_not_counted": "\n".join(document.get("errors", [])),
+        "wbc_mark": content.wbc and content.wbc.mark,
+        "part_of": line.part_of,
+        "finding": None,
+        "ranges": content.ranges_name,
+        "countersigned_by": document.get("countersigned_by"),
+        "countersigned_utc": document.get("countersigned_utc"),
+    }
+
+
+def _film_row(document: Result, content: Content, line: FilmLine) -> dict[str, object]:
+    absolute = line.measure if line.ucum == "10*9/L" else None
+    return _row(document, content, Line(line.name, line.title, None, absolute=absolute)) | {
+        "finding": line.text
     }
 
 

@@ -25,7 +25,7 @@ def training_files(store: Store, cells: Sequence[ReviewedCell]) -> Iterator[tupl
     yield "labels.csv", table.getvalue().encode()
 
 
-class _Pipe(io.RawIOBase):
+class Pipe(io.RawIOBase):
     """Cannot seek, which makes zipfile write an archive front to back."""
 
     def __init__(self) -> None:
@@ -42,7 +42,7 @@ class _Pipe(io.RawIOBase):
 
 def zipped(files: Iterable[tuple[str, bytes]]) -> Iterator[bytes]:
     """A ZIP archive piece by piece, so that a Pi need not hold it all."""
-    pipe = _Pipe()
+    pipe = Pipe()
     with zipfile.ZipFile(pipe, "w") as archive:
         for path, content in files:
             archive.writestr(path, content)

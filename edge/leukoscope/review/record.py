@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
+from leukoscope.config.report import DEFAULT_SETTINGS, ReportSection
+from leukoscope.domain.alerts import with_alerts
 from leukoscope.domain.cell import Cell
-from leukoscope.domain.result import Result
+from leukoscope.domain.film import PlateletEstimate
+from leukoscope.domain.result import Referral, Result
 from leukoscope.errors import InputError
-from leukoscope.review.draft import draft_document, says_the_same
+from leukoscope.review.draft import draft_document, on_show, platelet_offer, says_the_same
 from leukoscope.store.database import Transaction
 from leukoscope.store.reviews import Edit, stored_review
+from leukoscope.store.scans import Store
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,16 @@ class Review:
         """An edit names the version that its author saw."""
         return len(self.edits)
 
+    @property
+    def gallery(self) -> dict[int, Cell]:
+        """The cells to show: counted, rejected, added and combined."""
+        return on_show(self.cells, self.labels, self.details)
+
+    @property
+    def platelet_offer(self) -> PlateletEstimate | None:
+        """What accepting would report; None where too few red cells were measured."""
+        return platelet_offer(self.document, self.details)
+
     def revision(self, number: int) -> Result:
         """A result as it was issued, marked if a later one has replaced it."""
         last = len(self.issued) - 1
@@ -41,8 +55,14 @@ class Review:
         return {**self.issued[number], "superseded_by": last} if number < last else self.issued[number]
 
 
-def read_review(transaction: Transaction, scan_id: str) -> Review:
+def review_of(store: Store, scan_id: str) -> Review:
     """A scan's review, or InputError if the scan is unknown or still running."""
+    with store.database.reading() as sql:
+        return read_review(sql, scan_id, store.report)
+
+
+def read_review(transaction: Transaction, scan_id: str, settings: ReportSection = DEFAULT_SETTINGS) -> Review:
+    """The same, within a transaction."""
     stored = stored_review(transaction, scan_id)
     original, cells, labels, details, edits = (
         stored.original,
@@ -52,18 +72,38 @@ def read_review(transaction: Transaction, scan_id: str) -> Review:
         stored.edits,
     )
     # The draft adds only what the stored document lacks, such as the cells.
-    first: Result = {**draft_document(original, cells, {}, stored.first_details), **original}
+    first: Result = {**draft_document(original, cells, {}, stored.first_details, settings), **original}
+    if "critical" not in original:
+        first.pop("critical", None)
     issued = [first, *stored.revisions]
     for revision, content in stored.reports.items():
         issued[revision] = {**issued[revision], "report": content}
-    draft = draft_document(original, cells, labels, details)
+    draft = draft_document(original, cells, labels, details, settings)
     # Both sides are worked out by today's rules, so that only a person's change can unsettle a signature.
-    if not says_the_same(draft, draft_document(original, cells, *_when_issued(labels, details, edits))):
-        document = draft
+    if not says_the_same(
+        draft, draft_document(original, cells, *_when_issued(labels, details, edits), settings)
+    ):
+        document: Result = {**draft, "changed_since_revision": len(issued) - 1} if stored.revisions else draft
+    elif stored.revisions:
+        document = issued[-1]
     else:
-        # A slide that awaits its signature is shown with the ranges that it would be signed under.
-        document = issued[-1] if len(issued) > 1 else first
+        # A slide that awaits its signature is shown with the ranges and limits that it would be signed under.
+        document = with_alerts(first, settings.limits(), details["wbc_10e9_per_l"])
+    if referral := _referral(edits):
+        document = {**document, "referral": referral}
     return Review(original["sequence"], cells, labels, details, edits, issued, document)
+
+
+def _referral(edits: list[Edit]) -> Referral | None:
+    """It stands until it is withdrawn, or somebody else signs or countersigns."""
+    referral: Referral | None = None
+    for edit in edits:
+        if edit.kind == "refer":
+            note = edit.new.details["referral"]
+            referral = None if note is None else Referral(by=edit.reviewer or "", utc=edit.at_utc, note=note)
+        elif referral and edit.kind in ("sign", "countersign"):
+            referral = referral if (edit.reviewer or "").casefold() == referral["by"].casefold() else None
+    return referral
 
 
 def _when_issued(

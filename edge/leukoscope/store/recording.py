@@ -1,48 +1,41 @@
 """A scan that is written to the store as it goes."""
 
-import fcntl
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from leukoscope.config.rig import Config
 from leukoscope.domain.cell import Cell
 from leukoscope.domain.field import Field, Place
 from leukoscope.domain.request import ScanRequest
 from leukoscope.domain.result import Details, Ending, ModelIdentity, Result
-from leukoscope.run import Picture, Record
+from leukoscope.run import Picture, Reading, Record
 from leukoscope.store.database import StoreError
+from leukoscope.store.destinations import destinations_of
+from leukoscope.store.film_writer import FilmWriter
+from leukoscope.store.lock import sole_use
 from leukoscope.store.migrations.first_reports import store_first_reports
-from leukoscope.store.outbox import MQTT, Destination
 from leukoscope.store.scans import PlacedCell, PlacedField, Store
 
 _CHECK_PATIENCE_S = 10.0
 
 
-def destinations_of(config: Config) -> list[Destination]:
-    """Where this device's results go."""
-    return [MQTT] if config.mqtt else []
-
-
 @contextmanager
 def open_store(config: Config) -> Iterator[Store]:
     """The device's store, for the one process that may scan, with any interrupted scan closed."""
-    config.state_dir.mkdir(parents=True, exist_ok=True)
-    with (config.state_dir / "scanner.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise StoreError(f"another Leukoscope is using {config.state_dir}; stop it first") from None
-        with Store(
+    with (
+        sole_use(config.state_dir),
+        Store(
             config.state_dir,
             destinations=destinations_of(config),
             min_free_mb=config.store.min_free_mb,
             report=config.report,
-        ) as store:
-            store.database.check(_CHECK_PATIENCE_S)
-            with store.database.writing() as sql:
-                store_first_reports(sql, config.report)
-            store.recover()
-            yield store
+        ) as store,
+    ):
+        store.database.check(_CHECK_PATIENCE_S)
+        with store.database.writing() as sql:
+            store_first_reports(sql, config.report)
+        store.recover()
+        yield store
 
 
 class StoredRecord(Record):
@@ -54,6 +47,7 @@ class StoredRecord(Record):
         self._store = store
         self.scan_id = store.begin(request, model, simulated=simulated)
         self.result: Result | None = None
+        self._film = FilmWriter(store, self.scan_id)
 
     def on_field(self, field: Field, picture: Picture) -> None:
         if field.centre_um and field.um_per_px:
@@ -62,10 +56,22 @@ class StoredRecord(Record):
                 self.scan_id, PlacedField(field.number, *field.centre_um, width_um, height_um, field.counted)
             )
 
+    def on_measured(self, field: Field, picture: Picture, measurements: Sequence[Reading]) -> None:
+        self._film.add_field(field, picture, measurements)
+
     def on_cell(self, cell: Cell, place_um: Place | None) -> None:
         self._store.add_cell(self.scan_id, PlacedCell(cell, *place_um or ()))
+        self._film.note_counted(cell)
+
+    def on_rejected(self, find: Cell) -> None:
+        self._film.add_rejected(find)
 
     def close(self, ending: Ending, details: Details) -> Result:
         """Also queues the result for its destinations. The first ending stands."""
+        # A disk too full for these may still take the result, which matters more.
+        with suppress(StoreError):
+            self._film.write_rejected()
         self.result = self._store.document(self.scan_id) or self._store.finish(self.scan_id, *ending, details)
+        with suppress(StoreError):
+            self._film.fit()
         return self.result

@@ -2,15 +2,17 @@
 
 import json
 import sqlite3
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from leukoscope.domain.cell import Cell
 from leukoscope.domain.result import Result, without_cells
 from leukoscope.errors import InputError
 from leukoscope.store.database import Transaction
-from leukoscope.store.scans import cells_of, scan_row
+from leukoscope.store.film import cut_from_field
+from leukoscope.store.scans import PlacedCell, cells_of, insert_cell, scan_row
 
-Kind = Literal["change", "undo", "sign"]
+Kind = Literal["change", "undo", "sign", "countersign", "refer"]
 
 
 class Values(NamedTuple):
@@ -63,6 +65,12 @@ def stored_review(sql: Transaction, scan_id: str) -> StoredReview:
         "wbc_10e9_per_l": scan["wbc_10e9_per_l"],
         "wbc_includes_erythroblasts": bool(scan["wbc_includes_erythroblasts"]),
         "comment": "",
+        "smudges_as_lymphocytes": False,
+        "grades": {},
+        "platelets_accepted": False,
+        "rbc_10e12_per_l": None,
+        "ranges": None,
+        "combined": [],
     }
     changed = rows("SELECT details FROM reviews WHERE scan = ?")
     labels = rows("SELECT labels.* FROM cells JOIN labels ON cell = id WHERE scan = ?")
@@ -74,7 +82,7 @@ def stored_review(sql: Transaction, scan_id: str) -> StoredReview:
         cells={key: placed.cell for key, placed in cells_of(sql, scan["sequence"]).items()},
         labels={row["cell"]: row["label"] for row in labels},
         first_details=first_details,
-        details=json.loads(changed[0]["details"]) if changed else first_details,
+        details=first_details | json.loads(changed[0]["details"]) if changed else first_details,
         edits=[Edit._make((*row[:3], *map(Values.from_json, row[3:]))) for row in edits],
         revisions=[json.loads(row["document"]) for row in revisions],
         reports={revision: json.loads(content) for revision, content in reports},
@@ -90,6 +98,27 @@ def add_edit(sql: Transaction, sequence: int, number: int, edit: Edit, details: 
     sides = (json.dumps(values._asdict()) for values in (edit.old, edit.new))
     sql.execute("INSERT INTO edits VALUES (?, ?, ?, ?, ?, ?, ?)", (sequence, number, *edit[:3], *sides))
     sql.execute("INSERT OR REPLACE INTO reviews VALUES (?, ?, '')", (sequence, json.dumps(details)))
+
+
+def copy_cells(sql: Transaction, source_id: str, cells: dict[int, Cell], sequence: int) -> dict[int, int]:
+    """Give a scan its own copy of another's cells, unless it has one. Return each copy's id by the original's."""
+    rows = sql.execute(
+        "SELECT from_cell, id FROM cells WHERE scan = ? AND from_scan = ?", (sequence, source_id)
+    )
+    copies = {row["from_cell"]: row["id"] for row in rows}
+    for key, cell in cells.items():
+        if key not in copies:
+            copies[key] = copy = insert_cell(sql, sequence, PlacedCell(replace(cell, from_scan=source_id)))
+            sql.execute("UPDATE cells SET from_cell = ? WHERE id = ?", (key, copy))
+            patches = sql.execute(
+                "INSERT INTO patches SELECT ?, png FROM patches WHERE cell = ?", (copy, key)
+            )
+            others = sql.execute(
+                "INSERT INTO close_ups SELECT ?, jpeg FROM close_ups WHERE cell = ?", (copy, key)
+            )
+            if not patches.rowcount + others.rowcount and (picture := cut_from_field(sql, key)):
+                sql.execute("INSERT INTO close_ups VALUES (?, ?)", (copy, picture))
+    return {key: copies[key] for key in cells}
 
 
 def set_standing(sql: Transaction, document: Result) -> None:

@@ -12,7 +12,9 @@ import cv2
 
 from leukoscope.config.report import DEFAULT_SETTINGS, ReportSection
 from leukoscope.domain.absolute import absolute_counts
+from leukoscope.domain.alerts import with_alerts
 from leukoscope.domain.cell import Cell
+from leukoscope.domain.classes import NOT_COUNTED
 from leukoscope.domain.flags import ROUTINE_COUNT
 from leukoscope.domain.request import ScanRequest
 from leukoscope.domain.result import (
@@ -30,13 +32,19 @@ from leukoscope.reports.content import content_of
 from leukoscope.store.clock import clock_is_synchronised
 from leukoscope.store.database import Database, StoreError
 from leukoscope.store.outbox import Destination, Outbox
+from leukoscope.store.quality import standing_of
+from leukoscope.vision.image import Image
+from leukoscope.vision.jpeg import decoded
+from leukoscope.vision.patch import PATCH_PX, resize
 
 FILE_NAME = "results.sqlite3"
 INTERRUPTED = "the device stopped during the scan, as in a power cut"
+SLIDE_BYTES, SLIDE_CELLS = 25_000_000, 200
+"""The most that a slide of so many cells takes."""
 
 _CELL_COLUMNS = (
     "field", "x_px", "y_px", "label", "best_label", "confidence", "runner_up", "readable", "radius_px", "cut",
-    "clumped",
+    "clumped", "added", "from_scan",
 )  # fmt: skip
 
 
@@ -73,7 +81,7 @@ class Store:
         self.database = Database(folder / FILE_NAME)
         self._outboxes = {destination: Outbox(self.database, destination) for destination in destinations}
         self._min_free_mb = min_free_mb
-        self._report = report
+        self.report = report
 
     def __enter__(self) -> Self:
         return self
@@ -98,8 +106,9 @@ class Store:
         with self.database.writing() as sql:
             sql.execute(
                 """INSERT INTO scans (id, sample_id, target, wbc_10e9_per_l, wbc_includes_erythroblasts,
+                                      quality_control,
                                       model, simulated, status, started_utc, updated_utc, clock_synchronised)
-                   VALUES (:id, :sample_id, :target, :wbc_10e9_per_l, :wbc_includes_erythroblasts,
+                   VALUES (:id, :sample_id, :target, :wbc_10e9_per_l, :wbc_includes_erythroblasts, :quality_control,
                            :model, :simulated, 'running', :now, :now, :synchronised)""",
                 {
                     **request.model_dump(),
@@ -121,17 +130,8 @@ class Store:
 
     def add_cell(self, scan_id: str, placed: PlacedCell) -> None:
         """Keep a counted cell and its patch."""
-        cell = placed.cell
-        values = (placed.x_um, placed.y_um, *(getattr(cell, name) for name in _CELL_COLUMNS))
-        png = None if cell.patch is None else cv2.imencode(".png", cell.patch)[1].tobytes()
         with self.database.writing() as sql:
-            cell_id = sql.execute(
-                f"""INSERT INTO cells (scan, x_um, y_um, {", ".join(_CELL_COLUMNS)})
-                    VALUES (?{", ?" * len(values)})""",
-                (_touch(sql, scan_id), *map(_plain, values)),
-            ).lastrowid
-            if png:
-                sql.execute("INSERT INTO patches VALUES (?, ?)", (cell_id, png))
+            insert_cell(sql, _touch(sql, scan_id), placed)
 
     def finish(
         self, scan_id: str, status: Status, reason: str | None = None, details: Details | None = None
@@ -142,7 +142,9 @@ class Store:
 
     def issue(self, sql: sqlite3.Connection, document: Result) -> None:
         """Fix the report of a result or revision, and queue it, within the transaction that stores it."""
-        content = content_of(document, self._report).model_dump_json()
+        content = content_of(document, self.report).model_dump_json()
+        # A countersignature brings the report that was signed, which from here on has its own table.
+        document.pop("report", None)
         sql.execute(
             "INSERT INTO reports VALUES (?, ?, ?)", (document["sequence"], document["revision"], content)
         )
@@ -163,13 +165,13 @@ class Store:
         """A scan's result as the model made it, cells included; None while it runs."""
         with self.database.reading() as sql:
             scan = scan_row(sql, scan_id)
-            cells = [placed.cell.to_json() for placed in cells_of(sql, scan["sequence"]).values()]
+            cells = [placed.cell.to_json() for placed in _counted(sql, scan["sequence"]).values()]
         return cast(Result, {**json.loads(scan["document"]), "cells": cells}) if scan["document"] else None
 
     def cells(self, scan_id: str) -> dict[int, PlacedCell]:
-        """A scan's cells by their ids, in the order found, without their patches."""
+        """The cells that the model counted, by their ids, in the order found, without their pictures."""
         with self.database.reading() as sql:
-            return cells_of(sql, scan_row(sql, scan_id)["sequence"])
+            return _counted(sql, scan_row(sql, scan_id)["sequence"])
 
     def fields(self, scan_id: str) -> list[PlacedField]:
         """A scan's fields, in order."""
@@ -179,10 +181,17 @@ class Store:
             return [PlacedField._make((*row[1:-1], bool(row["counted"]))) for row in rows]
 
     def patch_png(self, cell_id: int) -> bytes | None:
-        """A cell's picture, lossless, as the trainer reads it."""
+        """A cell's picture as the trainer reads it. It is lossless, but for a rejected find's."""
         with self.database.reading() as sql:
             row = sql.execute("SELECT png FROM patches WHERE cell = ?", (cell_id,)).fetchone()
-        return row["png"] if row else None
+            if row:
+                return bytes(row["png"])
+            row = sql.execute("SELECT jpeg FROM close_ups WHERE cell = ?", (cell_id,)).fetchone()
+        return _png(resize(decoded(row["jpeg"]), PATCH_PX, PATCH_PX)) if row else None
+
+    def slides_left(self) -> int:
+        """How many more slides of `SLIDE_CELLS` cells the disk holds at the least."""
+        return max(0, self.free_mb() - self._min_free_mb) * 10**6 // SLIDE_BYTES
 
     def free_mb(self) -> int:
         """Room on the disk, and in the pages that deleted scans left in the file."""
@@ -195,7 +204,8 @@ class Store:
     def prune(self, keep_scans: int | None, keep_days: int | None) -> int:
         """Delete the scans beyond either limit, and return how many went.
 
-        A scan stays while it is unsent, or holds cells and does not stand signed. An age counts only
+        A scan stays while it is unsent, or holds cells and stands signed neither alone nor within
+        another. An age counts only
         where the clock was right both then and now.
         """
         oldest = None
@@ -206,8 +216,12 @@ class Store:
                 """DELETE FROM scans
                    WHERE status != 'running' AND sequence NOT IN (SELECT scan FROM outbox)
                      AND (NOT EXISTS (SELECT 1 FROM cells WHERE scan = sequence)
+                          OR (quality_control AND sequence <= (SELECT max(sequence) FROM location_checks))
                           OR sequence IN (SELECT scan FROM reviews
-                                          WHERE json_extract(reviews.document, '$.review') = 'signed'))
+                                          WHERE json_extract(reviews.document, '$.review') = 'signed')
+                          OR id IN (SELECT json_extract(value, '$.id')
+                                    FROM reviews, json_each(reviews.document, '$.combined')
+                                    WHERE json_extract(reviews.document, '$.review') = 'signed'))
                      AND (sequence NOT IN (SELECT sequence FROM scans ORDER BY sequence DESC LIMIT ?)
                           OR (clock_synchronised AND updated_utc < ?))""",
                 (keep_scans or -1, oldest),
@@ -223,7 +237,7 @@ class Store:
         details: Details,
     ) -> Result:
         tally = result_document(
-            [placed.cell for placed in cells_of(sql, scan["sequence"]).values()],
+            [placed.cell for placed in _counted(sql, scan["sequence"]).values()],
             result_id=scan["id"],
             status=status,
             model=json.loads(scan["model"]),
@@ -243,8 +257,11 @@ class Store:
             ),
             "simulated": bool(scan["simulated"]),
             "clock_synchronised": bool(scan["clock_synchronised"]),
+            "quality_control": bool(scan["quality_control"]),
             **details,
         }
+        document = with_alerts(document, self.report.limits(), scan["wbc_10e9_per_l"])
+        document = {**document, **standing_of(sql, document)}
         sql.execute(
             "UPDATE scans SET status = ?, updated_utc = ?, document = ? WHERE sequence = ?",
             (status, finished_utc, json.dumps(without_cells(document)), scan["sequence"]),
@@ -262,13 +279,40 @@ def scan_row(sql: sqlite3.Connection, scan_id: str) -> sqlite3.Row:
 
 
 def cells_of(sql: sqlite3.Connection, sequence: int) -> dict[int, PlacedCell]:
-    """The cells of the scan with this sequence number, by their ids."""
+    """Every cell of the scan with this sequence number, by id: rejected, added and copied ones too."""
     cells = {}
     for row in sql.execute("SELECT * FROM cells WHERE scan = ? ORDER BY id", (sequence,)):
         values = {name: row[name] for name in _CELL_COLUMNS}
-        values.update(readable=bool(row["readable"]), cut=bool(row["cut"]), clumped=bool(row["clumped"]))
+        values.update({name: bool(row[name]) for name in ("readable", "cut", "clumped", "added")})
         cells[row["id"]] = PlacedCell(Cell(**values), row["x_um"], row["y_um"])
     return cells
+
+
+def insert_cell(sql: sqlite3.Connection, sequence: int, placed: PlacedCell) -> int:
+    """Keep a cell with whatever pictures it carries, and return its id."""
+    cell = placed.cell
+    values = (placed.x_um, placed.y_um, *(getattr(cell, name) for name in _CELL_COLUMNS))
+    cell_id = sql.execute(
+        f"INSERT INTO cells (scan, x_um, y_um, {', '.join(_CELL_COLUMNS)}) VALUES (?{', ?' * len(values)})",
+        (sequence, *map(_plain, values)),
+    ).lastrowid
+    if cell.patch is not None:
+        sql.execute("INSERT INTO patches VALUES (?, ?)", (cell_id, _png(cell.patch)))
+    if cell.close_up:
+        sql.execute("INSERT INTO close_ups VALUES (?, ?)", (cell_id, cell.close_up))
+    return cast(int, cell_id)
+
+
+def _counted(sql: sqlite3.Connection, sequence: int) -> dict[int, PlacedCell]:
+    return {
+        key: placed
+        for key, placed in cells_of(sql, sequence).items()
+        if placed.cell.label not in NOT_COUNTED and not placed.cell.from_scan
+    }
+
+
+def _png(patch: Image) -> bytes:
+    return cv2.imencode(".png", patch)[1].tobytes()
 
 
 def _touch(sql: sqlite3.Connection, scan_id: str) -> int:

@@ -30,7 +30,8 @@ def unlabelled_cells(database: Database, with_simulated: bool) -> list[Candidate
                      WHERE status != 'running' AND simulated <= ? AND sequence NOT IN (SELECT scan FROM revisions)
                      ORDER BY sequence DESC LIMIT ?) AS recent
                JOIN cells ON scan = sequence
-               WHERE cells.id NOT IN (SELECT cell FROM labels) AND cells.id IN (SELECT cell FROM patches)""",
+               WHERE cells.id NOT IN (SELECT cell FROM labels) AND cells.id IN (SELECT cell FROM patches)
+                 AND from_scan IS NULL""",
             (with_simulated, _RECENT_SCANS),
         )
         return [Candidate._make(row) for row in rows]
@@ -53,13 +54,20 @@ def reviewed_cells(store: Store, with_simulated: bool, limit: int = EXPORT_LIMIT
         rows = sql.execute(
             """WITH reviewed AS MATERIALIZED (
                    SELECT sequence, id, json_extract(details, '$.sample_id') AS sample,
-                          json_extract(reviews.document, '$.review') = 'signed' AS signed
+                          json_extract(reviews.document, '$.review') = 'signed' AS signed,
+                          json_extract(details, '$.combined') AS combined
                    FROM reviews JOIN scans ON scan = sequence WHERE simulated <= :with_simulated)
                SELECT cells.id, coalesce(labels.label, cells.label) AS final, reviewed.id AS scan_id, sample,
                       labels.label IS NOT NULL AS labelled
                FROM reviewed JOIN cells ON scan = sequence LEFT JOIN labels ON cell = cells.id
                WHERE (labelled OR signed) AND final NOT IN (:unidentified, :other)
-                 AND cells.id IN (SELECT cell FROM patches)
+                 -- A rejected find has no patch, and teaches only where a person has looked at it.
+                 AND (cells.id IN (SELECT cell FROM patches)
+                      OR labelled AND NOT added AND cells.id IN (SELECT cell FROM close_ups))
+                 -- Of a combined scan's cell, the copy stands for the original.
+                 AND cells.id NOT IN (SELECT from_cell FROM cells AS copy JOIN reviewed ON scan = sequence
+                                      WHERE instr(combined, from_scan))
+                 AND (from_scan IS NULL OR instr(combined, from_scan))
                ORDER BY labelled DESC, cells.id DESC LIMIT :limit""",
             {"with_simulated": with_simulated, "unidentified": UNIDENTIFIED, "other": OTHER, "limit": limit},
         ).fetchall()

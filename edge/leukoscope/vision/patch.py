@@ -16,17 +16,17 @@ CROP_PX = 128
 WHITE = 240
 
 
-def cut_patch(image: Image, x_px: float, y_px: float, um_per_px: float) -> Image:
+def cut_patch(image: Image, x_px: float, y_px: float, um_per_px: float, patch_px: int = PATCH_PX) -> Image:
     """The patch around a point of the image. Whatever lies beyond the frame is left blank."""
     height, width = image.shape[:2]
     side_px = max(1, round(PATCH_UM / um_per_px))
-    zoom = PATCH_PX / side_px
+    zoom = patch_px / side_px
     left, top = round(x_px - side_px / 2), round(y_px - side_px / 2)
     seen = image[max(top, 0) : min(top + side_px, height), max(left, 0) : min(left + side_px, width)]
     column, row = round(max(-left, 0) * zoom), round(max(-top, 0) * zoom)
-    columns = min(max(round(seen.shape[1] * zoom), 1), PATCH_PX - column)
-    rows = min(max(round(seen.shape[0] * zoom), 1), PATCH_PX - row)
-    patch = np.full((PATCH_PX, PATCH_PX, 3), WHITE, np.uint8)
+    columns = min(max(round(seen.shape[1] * zoom), 1), patch_px - column)
+    rows = min(max(round(seen.shape[0] * zoom), 1), patch_px - row)
+    patch = np.full((patch_px, patch_px, 3), WHITE, np.uint8)
     patch[row : row + rows, column : column + columns] = white_balance(resize(seen, columns, rows))
     return patch
 

@@ -11,6 +11,7 @@ from leukoscope.config.report import Range, ReportSection
 from leukoscope.domain.result import Result
 from leukoscope.reports.content import Concentration, Content, Measure, content_of
 
+_MEANINGS = {"immature_granulocytes": "over 2% of the white cells look immature"}
 _DEFAULT_RANGES = {
     "percent": {
         "neutrophil": (45, 79),
@@ -61,7 +62,8 @@ def _content(document: Result, settings: ReportSection) -> Content:
     wbc = content.wbc
     if wbc and absolute and absolute["corrected_for_erythroblasts"]:
         wbc = Concentration(wbc.given, round(absolute["wbc_10e9_per_l"], 2))
-    return content.model_copy(update={"lines": lines, "wbc": wbc})
+    flags = {flag: _MEANINGS.get(flag, meaning) for flag, meaning in content.flags.items()}
+    return content.model_copy(update={"lines": lines, "wbc": wbc, "flags": flags})
 
 
 def _measure(
