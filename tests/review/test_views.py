@@ -65,8 +65,8 @@ def test_saved_fields_are_counted_once_each_and_a_bad_one_loses_no_other(web, co
         ([], {}, "choose 1 to 500"),
         ([("a.png", b"x")] * 501, {}, "choose 1 to 500"),
         ([("a.png", b"")], {}, "a.png: the file is empty"),
-        ([("a.png", b"x")], {"um_per_px": "40"}, "um_per_px"),
-        ([("a.png", b"x")], {"sample": '{"sample_id": "a\\nb"}'}, "sample_id"),
+        ([("a.png", b"x")], {"um_per_px": "40"}, "µm per pixel must be at most 2"),
+        ([("a.png", b"x")], {"sample": '{"sample_id": "a\\nb"}'}, "Sample id must not hold"),
     ],
 )
 def test_a_useless_upload_names_the_cause_and_stores_nothing(web, files, form, cause):
@@ -121,7 +121,7 @@ def test_each_revision_keeps_its_own_report(web, controller):
     assert "Superseded by revision 2" in first.text
     assert "<figcaption>Blast" in first.text
     assert "<figcaption>Monocyte" in now.text
-    assert "Blast (model)" in web.get(f"/scans/{scan}/trail").text
+    assert "Blast (model) → <b>Monocyte" in web.get(f"/scans/{scan}/trail").text
     disposition = web.get(f"/scans/{scan}/report.fhir.json").headers["Content-Disposition"]
     assert disposition == "attachment; filename=a_b_scan-1_revision-2.fhir.json"
     for path in ("report.html?revision=3", "report.html?revision=-1", "report.pdf", f"cells/{10**30}.png"):

@@ -8,16 +8,16 @@ from flask.typing import ResponseReturnValue
 from pydantic import ValidationError
 from werkzeug.exceptions import HTTPException
 
-from leukoscope.domain.request import first_problem
 from leukoscope.errors import InputError, LeukoscopeError
-from leukoscope.reports.page import to_the_minute
-from leukoscope.reports.text import NOTICE, title
+from leukoscope.reports.text import NOTICE
 from leukoscope.review.editor import ConflictError
 from leukoscope.service.control.controller import Controller
-from leukoscope.service.web import guards, history, instrument, last_scan, review, teach, upload
+from leukoscope.service.web import guards, history, instrument, last_scan, review, teach, trail, upload
 from leukoscope.service.web.context import Body, body
+from leukoscope.service.web.focus_meter import FocusMeter
 from leukoscope.service.web.once import Answers
 from leukoscope.service.web.sessions import LockedError, LoginError, Sessions
+from leukoscope.service.web.words import laboratory_time, name_of, problem_in_words
 from leukoscope.store.accounts import Accounts
 
 _COOKIE = "leukoscope"
@@ -44,9 +44,10 @@ def create_app(controller: Controller) -> Flask:
     glass = last_scan.Glass()
     controller.watch(glass.note)
     app.extensions.update(controller=controller, glass=glass, answers=Answers(), uploads=upload.Uploads())
-    app.jinja_env.filters.update(name=title, minute=to_the_minute)
+    app.extensions["focus_meter"] = FocusMeter()
+    app.jinja_env.filters.update(name=name_of, minute=laboratory_time)
     app.jinja_env.globals.update(notice=NOTICE, simulated=controller.config.simulated)
-    for views in (instrument, last_scan, upload, review, history, teach):
+    for views in (instrument, last_scan, upload, review, trail, history, teach):
         app.register_blueprint(views.views)
     _add_door(app, controller)
     app.after_request(guards.add_headers)
@@ -94,7 +95,7 @@ def _refuse(error: Exception) -> ResponseReturnValue:
     if isinstance(error, HTTPException):
         message, code = error.description, error.code
     elif isinstance(error, ValidationError):
-        message, code = first_problem(error), 400
+        message, code = problem_in_words(error), 400
     else:
         message, code = str(error), _STATUS_CODES.get(type(error), _DEVICE_REFUSES)
     if request.path.startswith("/api/"):

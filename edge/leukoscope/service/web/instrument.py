@@ -3,7 +3,7 @@
 from typing import Any, cast, get_args
 
 import cv2
-from flask import Blueprint, Response, abort, render_template
+from flask import Blueprint, Response, abort, current_app, render_template
 
 from leukoscope import MAX_TARGET_CELLS
 from leukoscope.domain.request import ScanRequest
@@ -54,7 +54,13 @@ def view() -> Response:
     height, width = seen.frame.shape[:2]
     frame = resize(seen.frame, _VIEW_PX, height * _VIEW_PX // width) if width > _VIEW_PX else seen.frame
     jpeg = cv2.imencode(".jpg", frame, (cv2.IMWRITE_JPEG_QUALITY, 85))[1].tobytes()
-    return Response(jpeg, mimetype="image/jpeg", headers={"X-Sharpness": str(seen.sharpness)})
+    bar, blurred = current_app.extensions["focus_meter"].read(seen, controller().um_per_px)
+    headers = {
+        "X-Sharpness": str(seen.sharpness),
+        "X-Sharpness-Bar": str(bar),
+        "X-Blurred": str(int(blurred)),
+    }
+    return Response(jpeg, mimetype="image/jpeg", headers=headers)
 
 
 @views.post("/api/jog")

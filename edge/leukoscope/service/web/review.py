@@ -135,11 +135,6 @@ def picture(scan_id: str, cell: int) -> Response:
     return Response(controller().store.patch_png(cell) or abort(404), mimetype="image/png")
 
 
-@views.get("/scans/<scan_id>/trail")
-def trail(scan_id: str) -> str:
-    return render_template("trail.html", review=stored_review(scan_id))
-
-
 @views.get("/scans/<scan_id>/report.<ending>")
 def report(scan_id: str, ending: str) -> Response:
     """The result as it stands, or with `?revision=N` as it was issued."""

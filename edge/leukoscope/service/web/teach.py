@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from flask import Blueprint, Response, g, render_template
+from flask import Blueprint, Response, g, render_template, request
 
 from leukoscope import EXPORT_LIMIT
 from leukoscope.review.editor import ConflictError, ReviewEditor
@@ -41,7 +41,9 @@ def page() -> str:
 
 @views.get("/api/teach")
 def batch() -> dict[str, Any]:
-    chosen = most_worth_labelling(unlabelled_cells(controller().store.database, _takes_simulated()), _BATCH)
+    skipped = set(request.args.getlist("skip", type=int))
+    unlabelled = unlabelled_cells(controller().store.database, _takes_simulated())
+    chosen = most_worth_labelling((cell for cell in unlabelled if cell.id not in skipped), _BATCH)
     reviews = {scan_id: stored_review(scan_id) for scan_id in {cell.scan_id for cell in chosen}}
     return {
         **gallery_json({cell.id: reviews[cell.scan_id].cells[cell.id] for cell in chosen}),

@@ -5,11 +5,15 @@ export const UNTIL_DONE = { seconds: null };
 export const user = document.querySelector("meta[name=user]")?.content;
 export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
+let answers = 0;
+
 /** Its message is for the user. `status` is HTTP's, or 0 if there was no answer. */
 class DeviceError extends Error {
   constructor(message, status) {
     super(message);
     this.status = status;
+    const answersThen = answers;
+    if (!status) this.holds = () => answers === answersThen;
   }
 }
 
@@ -32,6 +36,7 @@ export async function request(path, body, { seconds = 30, key, signal } = {}) {
   } catch {
     throw new DeviceError("the device does not answer", 0);
   }
+  answers += 1;
   const { ok, status, statusText, headers } = response;
   if (ok) return { status, headers, content };
   if (status === 401) dispatchEvent(new Event("session-doubted"));

@@ -137,7 +137,7 @@ export class Edits {
   async #waitToRetry(error) {
     this.#failure = error;
     this.show();
-    if (this.#watchers.length) complain(`Your changes are not saved yet: ${error.message}.`);
+    if (this.#watchers.length) complain(`Your changes are not saved yet: ${error.message}.`, () => this.#failure);
     this.#tellWatchers(false);
     await new Promise((resolve) => setTimeout((this.#retry = resolve), RETRY_MS));
   }

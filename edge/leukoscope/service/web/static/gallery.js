@@ -1,6 +1,6 @@
 // Cells in groups, with a cursor, a selection, a large view and a key for each class.
 
-import { onKey } from "./keys.js";
+import { isCommand, onKey, takesText } from "./keys.js";
 import { element, find, on, setAttributes, title } from "./page.js";
 
 const SCALE_BAR_UM = 10;
@@ -19,13 +19,16 @@ export class Gallery {
   #groupOrder = [];
   #cursor = null;
   #anchor = null;
+  /** Chosen one by one, and still selected when the cursor moves on. */
   #kept = new Set();
+  /** Selected together, until the cursor moves. */
+  #spread = new Set();
   #owner;
   // The browser's own lazy loading fetches several screens ahead, which delays the first.
   #loader = new IntersectionObserver((entries) => this.#loadPictures(entries), { root: this.#root, rootMargin: "200px" });
 
   /** The owner has `groupOf(cell)`, `compare(a, b)`, `label(labels)`, which says whether it took them,
-   * `undo()` and `emptyText`. */
+   * `undo()` and `emptyText`; and perhaps `chose(cell)`, `pictureOf(cell)` and `keys`, further actions on the selection. */
   constructor(owner) {
     this.#owner = owner;
     this.#root.addEventListener("click", (event) => this.#click(event));
@@ -55,8 +58,17 @@ export class Gallery {
   select(values) {
     const ids = this.#order.filter((id) => id in values);
     if (!ids.length) return;
-    this.#kept = new Set(ids.length > 1 ? ids : []);
-    this.#go(ids[0]);
+    this.#kept = new Set(this.#many ? ids : []);
+    this.#go(ids[0], { spread: ids });
+  }
+
+  /** Do something with the selection, and go on to the next cell if it was done. */
+  act(action) {
+    const selection = this.#selection;
+    const next = this.#order.slice(this.#order.indexOf(selection[0])).find((id) => !selection.includes(id));
+    if (!selection.length || !action(selection.map((id) => this.#cells.get(id)))) return;
+    this.#kept.clear();
+    this.#go(next);
   }
 
   get #many() {
@@ -66,8 +78,10 @@ export class Gallery {
   get #selection() {
     const [from, to] = [this.#anchor, this.#cursor].map((id) => this.#order.indexOf(id)).sort((a, b) => a - b);
     const ranged = this.#anchor !== null;
-    const chosen = this.#order.filter((id, at) => this.#kept.has(id) || (ranged && from <= at && at <= to));
-    return chosen.length ? chosen : this.#order.filter((id) => id === this.#cursor);
+    // The large view shows the cursor, so keys act on it too, unless cells are being ticked off one by one.
+    const isShown = (id) => id === this.#cursor && !this.#many;
+    const isChosen = (id) => this.#kept.has(id) || this.#spread.has(id) || isShown(id);
+    return this.#order.filter((id, at) => isChosen(id) || (ranged && from <= at && at <= to));
   }
 
   #button(button, action) {
@@ -134,11 +148,22 @@ export class Gallery {
     }
   }
 
-  #go(id, extend = false) {
+  #go(id, { extend = false, spread = [] } = {}) {
+    this.#spread = new Set(spread);
     this.#anchor = extend ? (this.#anchor ?? this.#cursor) : null;
     this.#cursor = id ?? this.#cursor;
     this.#mark();
+    this.reveal();
+  }
+
+  reveal() {
     this.#tiles.get(this.#cursor)?.scrollIntoView({ block: "nearest" });
+  }
+
+  #isScrolledAway() {
+    const view = this.#root.getBoundingClientRect();
+    const boxes = [this.#cursor, ...this.#selection].map((id) => this.#tiles.get(id).getBoundingClientRect());
+    return view.height > 0 && !boxes.some(({ top, bottom }) => bottom > view.top && top < view.bottom);
   }
 
   #mark() {
@@ -147,7 +172,7 @@ export class Gallery {
       if (tile.ariaSelected !== String(selection.has(id))) tile.ariaSelected = selection.has(id);
       tile.classList.toggle("cursor", id === this.#cursor);
     }
-    find("#selected").textContent = this.#kept.size || selection.size > 1 ? `${selection.size} selected` : "";
+    find("#selected").textContent = this.#many || this.#kept.size || selection.size > 1 ? `${selection.size} selected` : "";
     if (this.#cursor !== null) this.#enlarge(this.#cells.get(this.#cursor));
   }
 
@@ -167,12 +192,7 @@ export class Gallery {
   }
 
   #label(labelOf) {
-    const selection = this.#selection;
-    if (!selection.length) return;
-    const next = this.#order.slice(this.#order.indexOf(selection[0])).find((id) => !selection.includes(id));
-    if (!this.#owner.label(Object.fromEntries(selection.map((id) => [id, labelOf(this.#cells.get(id))])))) return;
-    this.#kept.clear();
-    this.#go(next);
+    this.act((cells) => this.#owner.label(Object.fromEntries(cells.map((cell) => [cell.id, labelOf(cell)]))));
   }
 
   #setMany(many) {
@@ -182,37 +202,46 @@ export class Gallery {
   }
 
   #toggle(id) {
-    if (this.#anchor !== null) this.#kept = new Set(this.#selection);
-    this.#kept.delete(id) || this.#kept.add(id);
+    if (this.#anchor !== null || this.#spread.size) this.#kept = new Set(this.#selection);
+    else this.#kept.delete(id) || this.#kept.add(id);
     this.#go(id);
+  }
+
+  #addOrDrop(id) {
+    const spread = new Set(this.#selection);
+    const dropped = spread.delete(id);
+    this.#kept.delete(id);
+    this.#go(dropped ? [...spread].at(-1) : id, { spread });
   }
 
   #click(event) {
     const id = event.target.closest(".tile")?.cellId;
     if (id === undefined) return;
     const adding = event.ctrlKey || event.metaKey;
-    if (adding && id !== this.#cursor) this.#kept = new Set(this.#selection);
-    if (adding || this.#many) return this.#toggle(id);
+    if (this.#many) return this.#toggle(id);
+    if (adding) return this.#addOrDrop(id);
     if (!event.shiftKey) this.#kept.clear();
-    this.#go(id, event.shiftKey);
+    this.#go(id, { extend: event.shiftKey });
   }
 
   /** Act on a key, and say whether it was ours. */
   #press(event) {
     const onControl = ["Enter", " "].includes(event.key) && event.target.closest("button, a");
-    if (event.target.closest("textarea") || onControl || event.altKey || this.#cursor === null) return false;
+    const isAway = !find(".inspector").checkVisibility() && !isCommand(event);
+    if (takesText(event.target) || onControl || isAway || event.altKey || this.#cursor === null) return false;
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     const label = Object.keys(this.#keys).find((name) => this.#keys[name] === key);
     const tile = this.#tiles.get(this.#cursor);
     const group = tile.closest("section");
-    const go = (id) => this.#go(id, event.shiftKey);
+    const go = (id) => this.#go(id, { extend: event.shiftKey });
     // A key held down must not label cells that nobody has looked at.
     const once = (action) => () => event.repeat || action();
+    const onSeen = (action) => once(() => (this.#isScrolledAway() ? this.reveal() : action()));
     const withControl = {
       z: once(() => event.shiftKey || this.#owner.undo()),
       a: () => {
-        this.#kept = new Set([...group.lastChild.children].map((member) => member.cellId));
-        this.#go(this.#cursor);
+        this.#kept.clear();
+        this.#go(this.#cursor, { spread: [...group.lastChild.children].map((member) => member.cellId) });
       },
     };
     const plain = {
@@ -224,11 +253,12 @@ export class Gallery {
       PageDown: () => go(group.nextSibling?.querySelector(".tile").cellId),
       Home: () => go(this.#order[0]),
       End: () => go(this.#order.at(-1)),
-      Enter: once(() => this.#label((cell) => cell.given ?? cell.best_label)),
+      Enter: onSeen(() => this.#label((cell) => cell.given ?? cell.best_label)),
       Escape: () => this.#setMany(false),
       " ": once(() => this.#toggle(this.#cursor)),
       "?": () => find("#keys").showModal(),
-      ...(label && { [key]: once(() => this.#label(() => label)) }),
+      ...(label && { [key]: onSeen(() => this.#label(() => label)) }),
+      ...(this.#owner.keys?.[key] && { [key]: onSeen(() => this.act(this.#owner.keys[key])) }),
     };
     const action = (event.ctrlKey || event.metaKey ? withControl : plain)[key];
     action?.();

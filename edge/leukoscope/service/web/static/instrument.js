@@ -1,7 +1,7 @@
 import { UNTIL_DONE, api, request } from "./device.js";
-import { onBarcode } from "./keys.js";
+import { isCommand, onBarcode, onKey, takesText } from "./keys.js";
 import { drawMap } from "./map.js";
-import { find, keepDoing, on, title } from "./page.js";
+import { attempt, find, keepDoing, on, passingError, title } from "./page.js";
 import { sampleOf, takeSampleId } from "./sample.js";
 import { showSlide } from "./slide.js";
 import "./upload.js";
@@ -11,12 +11,16 @@ const ANSWER_S = 4;
 // The live view keeps the lamp on, so it stops by itself when nobody is there.
 const UNATTENDED_MS = 5 * 60_000;
 const TONES = { idle: "good", fault: "bad", offline: "bad", scanning: "warn", moving: "warn" };
+const JOG_KEYS = {
+  ArrowLeft: ["x_um", -1], ArrowRight: ["x_um", 1], ArrowUp: ["y_um", -1], ArrowDown: ["y_um", 1],
+  PageUp: ["z_um", -1], PageDown: ["z_um", 1],
+};
 
 let status = { state: "offline" };
 let starting = false;
 let live = true;
 let attended = performance.now();
-let bestSharpness = 0;
+let jogging = false;
 let mapped = null;
 
 function progressText({ phase, cells, target, fields, time_left_s }) {
@@ -32,15 +36,24 @@ function showLast(last) {
   find("#last a").href = `/scans/${last.id}`;
 }
 
+/** Not on a touch screen, where it would raise the keyboard over the page. */
+function offerTheIdBox() {
+  if (matchMedia("(pointer: fine)").matches) find("#scan").elements.sample_id.focus();
+}
+
 function show(now) {
   status = now;
   const { state, problem, position, progress, last, scan_id } = now;
   Object.assign(find("#state"), { textContent: title(state), className: `chip ${TONES[state]}` });
   Object.assign(find("#problem"), { textContent: problem, hidden: !problem });
-  find("#start").disabled = find("#stage").disabled = starting || state !== "idle";
+  find("#start").disabled = starting || state !== "idle";
+  // A disabled button loses the focus, and the next key could not repeat the jog.
+  Object.assign(find("#stage"), { disabled: find("#start").disabled && !jogging, ariaDisabled: jogging });
+  const wasClosed = find("#sample").disabled;
   // What is typed during a scan would be meant for it, and stored with the next.
   if (state !== "offline") find("#sample").disabled = starting || Boolean(scan_id);
   find("#cancel").disabled = state === "idle";
+  if (wasClosed && !find("#sample").disabled && document.activeElement.matches("body, :disabled")) offerTheIdBox();
   showSlide(now);
   const axes = position && ["x", "y", "z"].map((axis) => `${title(axis)} ${position[`${axis}_um`].toFixed(0)}`);
   find("#position").value = axes ? `${axes.join(" · ")} µm` : "";
@@ -87,16 +100,16 @@ async function showFrame() {
   await frame.decode();
   URL.revokeObjectURL(shown);
   showScreen(null);
-  const sharpness = Number(response.headers.get("X-Sharpness"));
-  bestSharpness = Math.max(bestSharpness, sharpness);
-  find("#sharpness").value = bestSharpness && sharpness / bestSharpness;
-  find("#sharpness-value").value = sharpness.toPrecision(3);
+  const [sharpness, bar, blurred] = ["Sharpness", "Sharpness-Bar", "Blurred"].map((name) => Number(response.headers.get(`X-${name}`)));
+  Object.assign(find("#sharpness"), { value: bar, className: blurred ? "blurred" : "" });
+  find("#sharpness-value").value = `${blurred ? "Blurred · " : ""}${sharpness.toPrecision(3)}`;
 }
 
 /** An old frame must not pass for a live one. */
 function showScreen(problem) {
   find("#frame").hidden = Boolean(problem);
   find("#no-frame").textContent = problem;
+  if (problem) [find("#sharpness").value, find("#sharpness-value").value] = [0, ""];
 }
 
 async function move(path, body) {
@@ -105,6 +118,18 @@ async function move(path, body) {
     await api(path, body, UNTIL_DONE);
   } finally {
     await refresh();
+  }
+}
+
+/** Nothing is queued, so a held key stops the stage within one step of being let go. */
+async function jog(axis, sign) {
+  if (jogging || find("#stage").disabled) return;
+  jogging = true;
+  try {
+    await move("/api/jog", { [axis]: sign * find(axis === "z_um" ? "#z-step" : "#xy-step").value });
+  } finally {
+    jogging = false;
+    show(status);
   }
 }
 
@@ -148,36 +173,42 @@ async function stop() {
   try {
     await api("/api/cancel", {}, { seconds: ANSWER_S });
   } catch (error) {
-    throw new Error(`Stop is not confirmed: ${error.message}. If the stage is moving, switch it off.`);
+    const message = `Stop is not confirmed: ${error.message}. If the stage is moving, switch it off.`;
+    throw passingError(message, () => !["idle", "fault"].includes(status.state));
   }
   await refresh();
 }
 
 for (const button of document.querySelectorAll("[data-axis]")) {
   const { axis, sign } = button.dataset;
-  on(button, "click", () => {
-    // Sharpness compares heights over one place, not places.
-    if (axis !== "z_um") bestSharpness = 0;
-    return move("/api/jog", { [axis]: sign * find(axis === "z_um" ? "#z-step" : "#xy-step").value });
-  });
+  on(button, "click", () => jog(axis, sign));
 }
 for (const button of document.querySelectorAll("[data-step]")) {
   const { step, ask } = button.dataset;
-  on(button, "click", () => {
-    if (step === "load") bestSharpness = 0;
-    return (!ask || confirm(ask)) && move(`/api/slide/${step}`, {});
+  on(button, "click", async () => {
+    if (jogging || (ask && !confirm(ask))) return;
+    await move(`/api/slide/${step}`, {});
+    if (step === "confirm") offerTheIdBox();
   });
 }
+onKey((event) => {
+  const isJog = event.key in JOG_KEYS && event.target.closest(".live") && !find("#stage").hidden;
+  if (!isJog || takesText(event.target) || isCommand(event)) return false;
+  attempt(() => jog(...JOG_KEYS[event.key]));
+  return true;
+});
 on(find("#scan"), "submit", ({ target }) => start(target));
 on(find("#cancel"), "click", stop);
 on(find("#live"), "click", () => setLive(!live));
 onBarcode((text) => {
-  if (find("#sample").disabled) throw new Error("The barcode was not taken: wait until the scan has ended.");
+  const isClosed = () => find("#sample").disabled;
+  if (isClosed()) throw passingError("The barcode was not taken: wait until the scan has ended.", isClosed);
   const form = find("#scan");
   if (!["", text].includes(form.elements.sample_id.value)) forgetSample(form);
   takeSampleId(form, text);
 });
 for (const type of ["pointerdown", "keydown"]) addEventListener(type, () => (attended = performance.now()));
 
+offerTheIdBox();
 keepDoing(refresh, () => (status.state === "idle" ? 1.5 : 0.5), showOffline);
 keepDoing(showFrame, () => (status.state === "idle" ? 0.2 : 0.5), ({ message }) => showScreen(message));

@@ -1,6 +1,6 @@
 // The page's keys. A barcode reader is a keyboard too, and its letters must not be taken for commands.
 
-import { attempt, complain } from "./page.js";
+import { afresh, attempt, complain } from "./page.js";
 
 // Readers send a character every few milliseconds. A typed character waits this long, to see if more follow.
 const GAP_MS = 50;
@@ -16,10 +16,11 @@ export const onKey = (listener) => keyListeners.push(listener);
 /** `listener(text)` hears a barcode read outside dialogs and text boxes. */
 export const onBarcode = (listener) => (barcodeListener = listener);
 
-const isCommand = (event) => event.ctrlKey || event.metaKey || event.altKey;
-const takesText = (target) => target.matches(":read-write, select");
+export const isCommand = (event) => event.ctrlKey || event.metaKey || event.altKey;
+export const takesText = (target) => target.matches(":read-write, select");
 const isHeld = ({ target }) => !takesText(target) && !target.closest("dialog");
-const tell = (event) => !document.querySelector("dialog[open]") && keyListeners.some((listener) => listener(event));
+const tell = (event) =>
+  !document.querySelector("dialog[open]") && afresh(() => keyListeners.some((listener) => listener(event)));
 
 /** Pass on the run of characters, and say whether it was a barcode. */
 function endRun(byReadersKey = false) {

@@ -1,9 +1,6 @@
 // The scanned fields and the cells found in them, drawn in the stage's micrometres.
 
-import { element, find, setAttributes, title } from "./page.js";
-
-const shape = (tag, attributes) =>
-  setAttributes(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes);
+import { element, find, shape, title } from "./page.js";
 
 export function drawMap({ fields, cells }) {
   const boxes = fields.map((field, index) => ({

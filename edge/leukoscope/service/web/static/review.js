@@ -2,8 +2,9 @@ import { Comment } from "./comment.js";
 import { api } from "./device.js";
 import { Edits, labelsOf } from "./edits.js";
 import { Gallery } from "./gallery.js";
-import { onKey } from "./keys.js";
+import { isCommand, onKey } from "./keys.js";
 import { attempt, complain, find, on } from "./page.js";
+import { showPane } from "./panes.js";
 import { sampleOf } from "./sample.js";
 import { flagItems, namesakeItems, showSummary } from "./summary.js";
 
@@ -53,7 +54,7 @@ function show() {
   const closed = isSigned() && !amending;
   const action = next > 1 ? `Sign revision ${next}` : "Sign";
   Object.assign(find("#show-sign"), { textContent: action, disabled: edits.has("sign"), hidden: closed });
-  find("#amend").hidden = !closed;
+  find("#amend").hidden = find("#next").hidden = !closed;
   find("#obstacle").textContent = isSigned() ? "A further change starts a new revision." : obstacle;
   for (const button of [find("#show-sample"), ...find("#palette").children]) button.disabled = isLocked();
 }
@@ -65,7 +66,8 @@ async function findNamesakes() {
 }
 
 function mayChange() {
-  if (isLocked()) complain(isSigned() ? "This slide is signed. Press Amend to change it." : "This slide is being signed.");
+  if (edits.has("sign")) complain("This slide is being signed.", () => edits.has("sign"));
+  else if (isLocked()) complain("This slide is signed. Press Amend to change it.", isLocked);
   return !isLocked();
 }
 
@@ -85,7 +87,7 @@ async function offerToSign() {
     state = edits.saved;
     namesakes = await findNamesakes();
   }
-  if (state.obstacle) return complain(`This cannot be signed: ${state.obstacle}.`);
+  if (state.obstacle) return complain(`This cannot be signed: ${state.obstacle}.`, () => edits.saved.obstacle === state.obstacle);
   if (find("dialog[open]")) return;
   const { sample_id, total, reclassified } = state.result;
   find("#signing").textContent =
@@ -104,6 +106,11 @@ function sign() {
   find("#sign-dialog").close();
   amending = false;
   edits.add({ kind: "sign", words: `Signature of ${reviewer}`, signature: { reviewer, beside } });
+}
+
+function writeComment() {
+  if (!find("#comment").checkVisibility()) showPane("summary");
+  find("#comment").focus();
 }
 
 function editSample() {
@@ -135,9 +142,11 @@ on(find("#amend"), "click", () => {
 });
 onKey((event) => {
   const control = event.ctrlKey || event.metaKey;
+  const letter = !isCommand(event) && event.key.toLowerCase();
   if (event.key === "Enter" && control) attempt(offerToSign);
   else if (event.key === "Escape" && event.target === find("#comment")) gallery.focus();
-  else if (event.key.toLowerCase() === "c" && !control && !event.altKey) mayChange() && find("#comment").focus();
+  else if (letter === "c") mayChange() && writeComment();
+  else if (letter === "x" && !find("#next").hidden) find("#next").click();
   else return false;
   return true;
 });

@@ -56,11 +56,11 @@ export function namesakeItems(others) {
 export function showSummary(state) {
   const { result, next_revision: next } = state;
   const signed = result.review === "signed";
-  const unsigned = next > 1 ? `Unreviewed: changed since revision ${next - 1}` : "Unreviewed";
+  const unsigned = next > 1 ? `Changed since revision ${next - 1}: not signed` : "Unreviewed";
   find("#sample").textContent = result.sample_id ?? "No sample id";
   Object.assign(find("#standing"), {
     textContent: signed ? `Signed by ${result.reviewer}, revision ${result.revision}` : unsigned,
-    className: `note ${signed ? "good" : "warn"}`,
+    className: `note ${signed ? "good" : next > 1 ? "bad" : "warn"}`,
   });
   find("#cautions").replaceChildren(...state.cautions.map((caution) => element("li", {}, caution)));
   find("#flags").replaceChildren(...flagItems(state, "note bad"));
