@@ -12,7 +12,17 @@ from leukoscope.errors import InputError, LeukoscopeError
 from leukoscope.reports.text import NOTICE
 from leukoscope.review.editor import ConflictError
 from leukoscope.service.control.controller import Controller
-from leukoscope.service.web import guards, history, instrument, last_scan, review, teach, trail, upload
+from leukoscope.service.web import (
+    guards,
+    history,
+    instrument,
+    last_scan,
+    quality,
+    review,
+    teach,
+    trail,
+    upload,
+)
 from leukoscope.service.web.context import Body, body
 from leukoscope.service.web.focus_meter import FocusMeter
 from leukoscope.service.web.once import Answers
@@ -47,7 +57,7 @@ def create_app(controller: Controller) -> Flask:
     app.extensions["focus_meter"] = FocusMeter()
     app.jinja_env.filters.update(name=name_of, minute=laboratory_time)
     app.jinja_env.globals.update(notice=NOTICE, simulated=controller.config.simulated)
-    for views in (instrument, last_scan, upload, review, trail, history, teach):
+    for views in (instrument, last_scan, upload, review, trail, history, teach, quality):
         app.register_blueprint(views.views)
     _add_door(app, controller)
     app.after_request(guards.add_headers)
