@@ -1,11 +1,10 @@
 """Signed slides and control films, for the tests of quality control."""
 
-import functools
-
+from leukoscope.analysis.white_cells import single_cell_patch
 from leukoscope.domain.cell import Cell
 from leukoscope.domain.quality import Calls
 from leukoscope.domain.request import ScanRequest
-from leukoscope.simulator.patches import drawn_patches
+from leukoscope.images import read_image
 from leukoscope.store.scans import PlacedCell
 from pages import desk
 
@@ -18,9 +17,10 @@ def calls(*errors, **right):
     return Calls(upheld) + Calls({(called, signed): cells for called, signed, cells in errors})
 
 
-@functools.cache
-def drawn_neutrophil():
-    return dict(drawn_patches(1, seed=1))["neutrophil"]
+def real_neutrophils(data, count):
+    """Patches of one analyser and stain."""
+    pictures = map(read_image, sorted((data / "cells/pbc/train/neutrophil").iterdir())[:count])
+    return [single_cell_patch(picture, 0.1)[0] for picture in pictures]
 
 
 def scanned(store, slide, model="first", simulated=False, patches=(), details=None, **request):

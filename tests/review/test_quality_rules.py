@@ -58,10 +58,16 @@ def test_smudges_and_rejected_finds_do_not_pad_the_agreement():
     assert unmet([calls(("lymphocyte", "neutrophil", 3), smudge=500, artefact=500)] * 20) == {"agreement"}
 
 
-@given(st.lists(st.dictionaries(st.tuples(*[st.sampled_from([*CLASSES, "own"])] * 2), st.integers(1, 60)), max_size=6))
+@given(
+    st.lists(
+        st.dictionaries(st.tuples(*[st.sampled_from([*CLASSES, "own"])] * 2), st.integers(1, 60)), max_size=6
+    )
+)
 def test_any_record_can_be_put_into_words(slides):
     record = SiteRecord(slides_of(list(map(Calls, slides))) if slides else [])
-    assert [each.met is False for each in record.criteria()] == [not met for met in record.verification.criteria.values()]
+    assert [each.met is False for each in record.criteria()] == [
+        not met for met in record.verification.criteria.values()
+    ]
     assert list(record.advice())
 
 
