@@ -6,7 +6,7 @@ from leukoscope.domain.quality import Calls
 from leukoscope.domain.request import ScanRequest
 from leukoscope.images import read_image
 from leukoscope.store.scans import PlacedCell
-from pages import desk
+from pages import desk, review_of
 
 NORMAL = {"neutrophil": 32, "lymphocyte": 14, "monocyte": 2, "eosinophil": 2}
 
@@ -31,7 +31,7 @@ def scanned(store, slide, model="first", simulated=False, patches=(), details=No
         cell = Cell(0, 40.0 * number, 2.0, called, called, 0.9, "blast", patch=next(patches, None))
         store.add_cell(scan_id, PlacedCell(cell))
     store.finish(scan_id, "complete", None, details)
-    cells = zip(store.cells(scan_id), pairs, strict=True)
+    cells = zip(review_of(store, scan_id).cells, pairs, strict=True)
     desk(store, scan_id).label({key: signed for key, (called, signed) in cells if called != signed})
     return scan_id
 

@@ -79,6 +79,14 @@ def test_a_sample_counts_once_and_its_evidence_outlives_its_scan(tmp_path):
         ]
 
 
+def test_a_subtype_upholds_its_class_and_a_combined_scan_is_not_this_models_work(store):
+    other = scanned(store, Calls({("monocyte", "monocyte"): 3}), model="second", sample_id="a")
+    scan = scanned(store, Calls({("neutrophil", "band_neutrophil"): 2}), sample_id="a")
+    desk(store, scan).combine(other)
+    assert desk(store, scan).sign().document["total"] == 5
+    assert [slide.calls for slide in evidence(store)] == [{("neutrophil", "neutrophil"): 2}]
+
+
 def test_slides_signed_before_the_upgrade_count(store):
     slide = Calls({("neutrophil", "neutrophil"): 2, ("monocyte", "artefact"): 1})
     for sample in ("a", "b", "a"):

@@ -15,6 +15,7 @@ from leukoscope.domain.classes import (
     REACTIVE_LYMPHOCYTE,
     UNIDENTIFIED,
     cell_class,
+    counted_as,
     urgency,
 )
 from leukoscope.domain.interval import interval95_percent
@@ -104,8 +105,12 @@ class ClassRecord(NamedTuple):
 
 
 def calls_of(cells: Mapping[int, Cell], labels: Mapping[int, str]) -> Calls:
-    """From a slide's cells as the model called them, and the labels that people gave."""
-    return Calls((cell.label, labels.get(key, cell.label)) for key, cell in cells.items())
+    """From a slide's cells as the model called them, and the labels that people gave. Another scan's are left out."""
+    return Calls(
+        (cell.label, counted_as(labels.get(key, cell.label)))
+        for key, cell in cells.items()
+        if not cell.from_scan
+    )
 
 
 def located(calls: Calls) -> Share:

@@ -70,8 +70,8 @@ def control_film(store: Store, sql: Transaction, simulated: bool) -> ControlFilm
     """The film that awaits logging, as it is now marked."""
     if not (scan_id := control_film_to_log(sql, simulated)):
         return None
-    review = read_review(sql, scan_id)
-    return ControlFilm(review, located(calls_of(review.cells, review.labels)))
+    review = read_review(sql, scan_id, store.report)
+    return ControlFilm(review, located(calls_of(review.gallery, review.labels)))
 
 
 def log_check(store: Store, simulated: bool, scan_id: str, version: int, entered: Entered) -> LogEntry:

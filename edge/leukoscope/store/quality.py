@@ -181,7 +181,8 @@ def _legibility_json(sql: Transaction, sequence: int) -> str | None:
     """Of neutrophils alone, since a measure over all classes would follow the patient and not the stain."""
     rows = sql.execute(
         """SELECT cells.id FROM cells JOIN patches ON patches.cell = cells.id LEFT JOIN labels ON labels.cell = cells.id
-           WHERE scan = ? AND NOT cut AND coalesce(labels.label, cells.label) LIKE '%neutrophil' ORDER BY cells.id""",
+           WHERE scan = ? AND NOT cut AND from_scan IS NULL AND coalesce(labels.label, cells.label) LIKE '%neutrophil'
+           ORDER BY cells.id""",
         (sequence,),
     ).fetchall()
     if not rows:

@@ -90,7 +90,7 @@ class Study:
         return render("agreement.html", study=self, tables=self._tables(), axis_end=_axis_end)
 
     def _tables(self) -> dict[str, list[tuple[str, ...]]]:
-        tables = {
+        tables: dict[str, list[tuple[str, ...]]] = {
             "Agreement (device less manual, in percentage points)": [_HEADINGS, *map(_row, self.classes)],
             "Regression (Passing-Bablok: device = intercept + slope x manual)": [
                 _REGRESSION_HEADINGS,
