@@ -33,7 +33,7 @@ def test_a_failed_check_shows_at_scanning_and_signing_until_one_passes(lab):
         click(page, "Log the check")
         expect(page.locator(".log tbody tr").first).to_contain_text(lot)
 
-    log_a_check(4, "100 found, 4 missed: 96.1%. That fails", "<b>17</b>")
+    log_a_check(4, "100 found, 4 marked as missed: 96.1%. So far it fails", "<b>17</b>")
     bench.reload()
     expect(bench.locator("#quality-notice")).to_contain_text("cell location failed")
     review.locator("#show-sign").click(delay=CLICK_MS)
@@ -41,7 +41,7 @@ def test_a_failed_check_shows_at_scanning_and_signing_until_one_passes(lab):
     expect(at_signing).to_contain_text("cell location failed")
     click(review.get_by_role("dialog"), "Close")
 
-    log_a_check(0, "That passes", "18")
+    log_a_check(0, "it passes", "18")
     review.locator("#show-sign").click(delay=CLICK_MS)
     expect(at_signing).to_be_hidden()
     assert [(entry.passed, entry.person) for entry in log_of(lab)] == [(True, "Zoë"), (False, "Zoë")]
