@@ -28,6 +28,7 @@ REPORTS = {
     "html": OutputKind("a Leukoscope report", rb'href="data:,">\s*<title>Differential '),
     "csv": OutputKind("a Leukoscope report", rb'\A\xef\xbb\xbf"sample_id","review","status","class"'),
     "fhir.json": OutputKind("a Leukoscope report", rb'"resourceType": "Specimen",\s*"id": "specimen"'),
+    "hl7": OutputKind("a Leukoscope report", rb"\AMSH\|.*\rOBR\|[^\r]*\^White-cell differential\^"),
     "json": OutputKind("a Leukoscope report", rb'\A\{\s*"schema": "leukoscope\.result/'),
 }
 """By the ending of the file's name."""

@@ -1,4 +1,5 @@
 import json
+from itertools import groupby, pairwise
 
 import pytest
 from hypothesis import given
@@ -53,7 +54,10 @@ def test_a_start_gives_progress_a_result_and_stored_cells(service, client):
     assert sum(result["absolute"]["counts_10e9_per_l"].values()) == pytest.approx(8)
     assert result["model"] == client.last("state")["model"]
     assert result["simulated"]
-    assert [state["state"] for state in client.heard("state")] == ["idle", "scanning", "idle"]
+    wait_until(lambda: client.last("state")["workload"]["awaiting_review"] == 1)
+    states = client.heard("state")
+    assert [doing for doing, _ in groupby(state["state"] for state in states)] == ["idle", "scanning", "idle"]
+    assert all(earlier != later for earlier, later in pairwise(states))
     assert client.last("progress")["result_id"] == result["id"]
     store = service.controller.store
     cells, fields = store.cells(result["id"]), {field.number: field for field in store.fields(result["id"])}

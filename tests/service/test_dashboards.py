@@ -58,7 +58,7 @@ def test_home_assistants_buttons_and_sensors_work_on_real_messages(tmp_path, mos
         }
     assert (shown["state"], shown["progress"], shown["total"]) == ("idle", "100", "3")
     assert (shown["status"], float(shown["neutrophil"])) == (
-        "complete, unreviewed, simulated",
+        "complete, unreviewed, unverified at this site, simulated",
         result["percent"]["neutrophil"],
     )
     assert "short_count" in shown["flags"]
@@ -88,10 +88,12 @@ def test_the_board_shows_progress_and_results_of_a_real_scan(tmp_path, mosquitto
             if message.topic.endswith("result"):
                 break
     assert "[##########] 3/3" in tables
-    assert "#1 S-17 3 cells, complete, unreviewed, simulated; SHORT_COUNT" in overview.table()
+    assert "#1 S-17 3 cells, complete, unreviewed, unverified at this site, simulated; " in overview.table()
+    assert "SHORT_COUNT" in overview.table()
 
 
 KEYS = ["state", "model", "id", "percent", "flags", "total", "status", "review", "result_id", "sample_id"]
+KEYS += ["workload", "quality", "awaiting_review", "critical_awaiting_review"]
 JUNK = st.recursive(
     st.none() | st.floats() | st.text() | st.just("scanning") | st.just("\x1b[2J\n"),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner),

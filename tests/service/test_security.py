@@ -1,16 +1,13 @@
 """The rig file's rules, and the shipped Mosquitto files under a real broker with TLS."""
 
 import dataclasses
-import datetime
 import subprocess
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 import needs
 from brokers import Mosquitto
+from certificates import write_certificate
 from devices import DEVICE, REPOSITORY, Client, device, rig_file
 from leukoscope.config.broker import Broker, BrokerError, read_password
 from leukoscope.config.file import load_config
@@ -68,20 +65,6 @@ def test_a_trusted_key_must_be_a_public_key(tmp_path):
 def test_a_password_file_reads_the_same_however_it_was_saved(tmp_path, saved):
     (tmp_path / "password").write_bytes(saved)
     assert read_password(tmp_path / "password") == "p w"
-
-
-def write_certificate(folder, name):
-    key = ec.generate_private_key(ec.SECP256R1())
-    subject = x509.Name.from_rfc4514_string(f"CN={name}")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    builder = x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), False)
-    pem = serialization.Encoding.PEM
-    (folder / f"{name}.crt").write_bytes(certificate.sign(key, hashes.SHA256()).public_bytes(pem))
-    (folder / f"{name}.key").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    return folder / f"{name}.crt"
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,10 @@ from leukoscope.reports import report_ending
 def add_report(parser: argparse.ArgumentParser) -> None:
     """The option."""
     parser.add_argument(
-        "--report", type=_report_file, metavar="FILE", help="save a report: .html, .csv, .json or .fhir.json"
+        "--report",
+        type=_report_file,
+        metavar="FILE",
+        help="save a report: .html, .csv, .json, .fhir.json or .hl7",
     )
 
 

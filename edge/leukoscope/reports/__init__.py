@@ -1,4 +1,4 @@
-"""A result document as a page to print, a spreadsheet, or a FHIR resource."""
+"""A result document as a page to print, a spreadsheet, a FHIR resource or an HL7 message."""
 
 from leukoscope.errors import InputError
 
@@ -6,6 +6,7 @@ MEDIA_TYPES = {
     "html": "text/html",
     "csv": "text/csv",
     "fhir.json": "application/fhir+json",
+    "hl7": "x-application/hl7-v2+er7",
     "json": "application/json",
 }
 

@@ -11,6 +11,7 @@ from leukoscope.durable import write_durably
 from leukoscope.reports import report_ending
 from leukoscope.reports.content import content_of
 from leukoscope.reports.fhir import diagnostic_report
+from leukoscope.reports.hl7 import Issued, standalone_message
 from leukoscope.reports.page import report_page
 from leukoscope.reports.table import report_table
 from leukoscope.reports.text import NOTICE
@@ -23,6 +24,8 @@ def report_text(ending: str, document: Result, cells: Sequence[Cell], settings: 
         return report_page(document, cells, content)
     if ending == "csv":
         return report_table(document, content)
+    if ending == "hl7":
+        return standalone_message(Issued(document, content), settings.hl7).text
     if ending == "json":
         result = {key: value for key, value in document.items() if key != "report"}
         return json.dumps({**result, "notice": NOTICE}, indent=1) + "\n"

@@ -15,11 +15,13 @@ from leukoscope.service import systemd
 from leukoscope.service.control.button import start_button
 from leukoscope.service.control.controller import Controller
 from leukoscope.service.deploy.updates import Updates
+from leukoscope.service.lis.sender import LisSender
 from leukoscope.service.mqtt.command_handler import CommandHandler
 from leukoscope.service.mqtt.connection import Connection
 from leukoscope.service.mqtt.home_assistant import announce_to_home_assistant
 from leukoscope.service.mqtt.publisher import Publisher
 from leukoscope.service.mqtt.sender import Sender
+from leukoscope.service.mqtt.summary import StoreSummary
 from leukoscope.service.web.server import serve_page
 from leukoscope.store.outbox import MQTT
 from leukoscope.store.recording import open_store
@@ -70,6 +72,9 @@ def running_service(
         service = Service(controller, [controller.is_healthy])
         if config.mqtt:
             _join_broker(service, config.mqtt, listeners)
+        if config.lis:
+            sender = listeners.enter_context(LisSender(store, config.lis, config.report))
+            service.health_checks.append(sender.is_alive)
         if config.service.button_pin is not None:
             parts.enter_context(start_button(config.service.button_pin, controller))
         if config.web.enabled:
@@ -90,7 +95,8 @@ def serve_until_stopped(starting: AbstractContextManager[Service]) -> None:
 def _join_broker(service: Service, mqtt: MqttSection, parts: ExitStack) -> None:
     controller, broker = service.controller, mqtt.broker()
     publisher = Publisher(broker, mqtt.device)
-    CommandHandler(controller, publisher)
+    summary = parts.enter_context(StoreSummary(controller))
+    CommandHandler(controller, publisher, summary)
     if mqtt.home_assistant:
         announce_to_home_assistant(publisher.connection, mqtt.device)
     service.connections.append(publisher.connection)
@@ -100,5 +106,5 @@ def _join_broker(service: Service, mqtt: MqttSection, parts: ExitStack) -> None:
     for connection in service.connections:
         connection.start()
         parts.callback(connection.close)
-    sender = parts.enter_context(Sender(controller.store.outbox(MQTT), publisher))
+    sender = parts.enter_context(Sender(controller.store.outbox(MQTT), publisher, summary.refresh))
     service.health_checks.append(sender.is_alive)

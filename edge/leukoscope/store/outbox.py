@@ -41,6 +41,8 @@ class Outbox:
         self._destination = destination
         self.filled = threading.Event()
         """Set when there is something new to send, to wake the sender."""
+        self.problem: str | None = None
+        """The sender's word on why entries are waiting."""
 
     def put(self, sql: sqlite3.Connection, document: Result) -> bool:
         """Queue a result or revision, if the destination takes it, within the transaction that stores it."""

@@ -13,6 +13,7 @@ from leukoscope.service.mqtt.commands import Command, Move, Resend, Start, claim
 from leukoscope.service.mqtt.connection import Message
 from leukoscope.service.mqtt.messages import Answer, ReplyStatus, StagePosition, State
 from leukoscope.service.mqtt.publisher import Publisher
+from leukoscope.service.mqtt.summary import StoreSummary
 from leukoscope.service.mqtt.topics import topic
 from leukoscope.store.clock import clock_is_synchronised
 from leukoscope.store.commands import remember, was_seen
@@ -25,7 +26,8 @@ log = logging.getLogger(__name__)
 class CommandHandler:
     """Commands are taken one by one on the network thread, so a cancel cannot overtake its start."""
 
-    def __init__(self, controller: Controller, publisher: Publisher) -> None:
+    def __init__(self, controller: Controller, publisher: Publisher, summary: StoreSummary) -> None:
+        self._summary = summary
         self._controller = controller
         self._store = controller.store
         self._publisher = publisher
@@ -33,7 +35,7 @@ class CommandHandler:
         controller.watch(self._on_status)
 
     def _on_status(self, status: Status) -> None:
-        self._publisher.state(**_state(status))
+        self._publisher.state(**self._state(status))
         if status.scan_id and status.progress:
             self._publisher.progress(status.scan_id, status.progress, status.sample_id)
 
@@ -76,7 +78,7 @@ class CommandHandler:
     def _status(self) -> Answer:
         status = self._controller.status()
         return {
-            **cast(Answer, _state(status)),
+            **cast(Answer, self._state(status)),
             "sample_id": status.sample_id,
             "version": __version__,
             "free_mb": self._store.free_mb(),
@@ -97,7 +99,9 @@ class CommandHandler:
             never_moved = isinstance(error, LimitError | NotReadyError)
             self._reply_failure(command_id, error, "refused" if never_moved else "failed")
         else:
-            self._publisher.reply(command_id, "ok", position=_state(self._controller.status())["position"])
+            self._publisher.reply(
+                command_id, "ok", position=self._state(self._controller.status())["position"]
+            )
 
     def _reply_failure(self, command_id: str | None, error: BaseException, status: ReplyStatus) -> None:
         if isinstance(error, BusyError):
@@ -110,15 +114,15 @@ class CommandHandler:
         log.info("command %s: %s: %r", command_id, status, str(error))
         self._publisher.reply(command_id, status, reason=str(error))
 
-
-def _state(status: Status) -> State:
-    """The broker keeps this on its disk, for anyone and after we are gone, so it names no sample."""
-    position = status.position and {axis: round(um, 2) for axis, um in status.position._asdict().items()}
-    return {
-        "state": status.state,
-        "problem": status.problem,
-        "slide": status.slide,
-        "position": cast(StagePosition | None, position),
-        "model": status.model,
-        "result_id": status.scan_id,
-    }
+    def _state(self, status: Status) -> State:
+        """The broker keeps this on its disk, for anyone and after we are gone, so it names no sample."""
+        position = status.position and {axis: round(um, 2) for axis, um in status.position._asdict().items()}
+        return {
+            "state": status.state,
+            "problem": status.problem,
+            "slide": status.slide,
+            "position": cast(StagePosition | None, position),
+            "model": status.model,
+            "result_id": status.scan_id,
+            **self._summary.latest,
+        }

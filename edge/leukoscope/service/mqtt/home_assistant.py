@@ -9,7 +9,14 @@ from leukoscope.service.mqtt.connection import Connection, Message
 from leukoscope.service.mqtt.topics import Leaf, topic
 
 _BIRTH_TOPIC = "homeassistant/status"
-_VERDICT = "value_json.status ~ ', ' ~ value_json.review ~ (', simulated' if value_json.simulated else '')"
+_VERDICT = (
+    "value_json.status ~ ', ' ~ value_json.review"
+    " ~ ('' if value_json.review == 'signed' or value_json.get('verified_at_site') else ', unverified at this site')"
+    " ~ (', simulated' if value_json.get('simulated') else '')"
+)
+# With a state class, Home Assistant keeps a sensor's hourly figures for good.
+_MEASUREMENT = {"state_class": "measurement"}
+_SLIDES = {"unit_of_measurement": "slides", **_MEASUREMENT}
 
 
 def discovery(device: str) -> dict[str, Any]:
@@ -25,6 +32,19 @@ def discovery(device: str) -> dict[str, Any]:
             **more,
         }
 
+    def alarm(name: str, leaf: Leaf, value: str) -> dict[str, Any]:
+        return sensor(name, leaf, value, platform="binary_sensor", device_class="problem")
+
+    def of_result(name: str, value: str, **more: Any) -> dict[str, Any]:
+        # A control film is no patient's result. A number stays as it is when given nothing; text must be repeated.
+        unchanged = "''" if "state_class" in more else "this.state"
+        return sensor(
+            name, "result", f"{unchanged} if value_json.get('quality_control') else ({value})", **more
+        )
+
+    def of_workload(name: str, key: str, **more: Any) -> dict[str, Any]:
+        return sensor(name, "state", f"value_json.get('workload', {{}}).get('{key}')", **_SLIDES | more)
+
     def button(command: str, icon: str) -> dict[str, Any]:
         # Each press needs an id of its own, or the second would be refused as a repeat.
         press_id = "ha-{{ now().timestamp() }}-{{ range(10000) | random }}"
@@ -36,21 +56,33 @@ def discovery(device: str) -> dict[str, Any]:
             "command_template": json.dumps({"id": press_id, "command": command}),
         }
 
-    percent = {"unit_of_measurement": "%", "suggested_display_precision": 1}
+    percent = {"unit_of_measurement": "%", "suggested_display_precision": 1, **_MEASUREMENT}
+    critical = "'ON' if 'critical_value' in value_json.flags else 'OFF'"
+    verified = "value_json.get('quality', {}).get('verified_at_site')"
     components = {
         "state": sensor("State", "state", "value_json.state", json_attributes_topic=topic(device, "state")),
         "progress": sensor("Progress", "progress", "value_json.percent", unit_of_measurement="%"),
-        "sequence": sensor("Scan number", "result", "value_json.sequence"),
-        "sample": sensor("Sample", "result", "value_json.sample_id"),
-        "status": sensor("Result", "result", _VERDICT),
-        "total": sensor("White cells counted", "result", "value_json.total", unit_of_measurement="cells"),
-        "flags": sensor("Flags", "result", "value_json.flags | join(', ') or 'no flags'"),
+        "sequence": of_result("Scan number", "value_json.get('sequence')"),
+        "sample": of_result("Sample", "value_json.get('sample_id')"),
+        "status": of_result("Result", _VERDICT),
+        "total": of_result(
+            "White cells counted", "value_json.total", unit_of_measurement="cells", **_MEASUREMENT
+        ),
+        "flags": of_result("Flags", "value_json.flags | join(', ') | truncate(250) or 'no flags'"),
+        "critical": alarm(
+            "Critical value", "result", f"'' if value_json.get('quality_control') else ({critical})"
+        ),
         **{
-            label: sensor(
-                label.replace("_", " ").capitalize(), "result", f"value_json.percent.{label}", **percent
-            )
+            label: of_result(label.replace("_", " ").capitalize(), f"value_json.percent.{label}", **percent)
             for label in WHITE_CELLS
         },
+        "scanned": of_workload("Slides scanned today", "scanned_today", state_class="total_increasing"),
+        "awaiting": of_workload("Slides awaiting review", "awaiting_review"),
+        "critical_awaiting": of_workload("Critical slides awaiting review", "critical_awaiting_review"),
+        "lis_waiting": of_workload("Results waiting for the LIS", "lis_waiting"),
+        "lis_held": of_workload("Results held from the LIS", "lis_held"),
+        "check": sensor("Daily check", "state", "value_json.get('quality', {}).get('location_check')"),
+        "unverified": alarm("Model unverified at this site", "state", f"'OFF' if {verified} else 'ON'"),
         "start": button("start", "mdi:play"),
         "cancel": button("cancel", "mdi:stop"),
     }

@@ -6,8 +6,10 @@ from typing_extensions import TypedDict
 
 from leukoscope.domain.keywords import Keywords, Natural
 from leukoscope.domain.progress import Phase
+from leukoscope.domain.quality import QualityState
 from leukoscope.domain.result import ModelIdentity
 from leukoscope.hardware.loading import LoadingState
+from leukoscope.store.workload import Workload
 
 Availability = Literal["online", "offline"]
 Doing = Literal["idle", "scanning", "moving", "fault"]
@@ -22,7 +24,14 @@ class StagePosition(TypedDict):
     z_um: float
 
 
-class Circumstances(TypedDict, total=False):
+class Summary(TypedDict, total=False):
+    """From the device's store. It can lag by half a minute."""
+
+    workload: Workload
+    quality: QualityState
+
+
+class Circumstances(Summary, total=False):
     """What goes with a state."""
 
     problem: str | None

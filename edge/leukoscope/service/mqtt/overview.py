@@ -10,7 +10,7 @@ from leukoscope.service.mqtt.topics import Leaf, split_topic
 
 LEAVES: tuple[Leaf, ...] = ("availability", "state", "progress", "result")
 
-_HEADINGS = ("device", "state", "sample", "progress", "model", "last result")
+_HEADINGS = ("device", "state", "sample", "progress", "model", "to review", "daily check", "last result")
 _BAR_WIDTH = 10
 _LONGEST_TEXT = 200
 
@@ -24,9 +24,10 @@ class DeviceOverview:
     def hear(self, message: Message) -> None:
         """Take note of a message."""
         device, leaf = split_topic(message.topic)
-        self._devices[device][leaf] = (
-            message.payload if leaf == "availability" else json_object(message.payload)
-        )
+        body = message.payload if leaf == "availability" else json_object(message.payload)
+        # A control film is no patient's result.
+        if not (leaf == "result" and isinstance(body, dict) and body.get("quality_control")):
+            self._devices[device][leaf] = body
 
     def table(self) -> str:
         """One line for each device."""
@@ -51,10 +52,12 @@ def _row(device: str, heard: dict[str, Any]) -> tuple[str, ...]:
             (is_current and progress.get("sample_id")) or "",
             _bar(progress) if is_current else state.get("problem") or "",
             (state.get("model") or {}).get("id", ""),
+            _to_review(state["workload"]) if state.get("workload") else "",
+            (state.get("quality") or {}).get("location_check", ""),
             _summary(heard["result"]) if heard.get("result") else "",
         )
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
-        texts = ("unreadable", "", "", "", "")
+        texts = ("unreadable", "", "", "", "", "", "")
     return tuple(map(printable, (device, *texts)))
 
 
@@ -64,6 +67,11 @@ def _bar(progress: dict[str, Any]) -> str:
     return f"[{'#' * filled:.<{_BAR_WIDTH}}] {progress['cells']}/{progress['target']}{left}"
 
 
+def _to_review(workload: dict[str, Any]) -> str:
+    critical = workload["critical_awaiting_review"]
+    return f"{workload['awaiting_review']}{f', {critical} CRITICAL' if critical else ''}"
+
+
 def _summary(result: dict[str, Any]) -> str:
     shares = ", ".join(f"{label[:4]} {share:.0f}%" for label, share in result["percent"].items() if share)
     # The number shows when this is an old scan, signed or sent again.
@@ -71,6 +79,8 @@ def _summary(result: dict[str, Any]) -> str:
     sample = "".join(f"{name} " for name in names if name)
     # Flags come before the shares, so that a narrow terminal cuts off the shares.
     verdict = f"{sample}{result['total']} cells, {result['status']}, {result['review']}"
+    if result["review"] != "signed" and result.get("verified_at_site") is not True:
+        verdict += ", unverified at this site"
     if result.get("simulated") or result.get("simulation"):
         verdict += ", simulated"
     return "; ".join(filter(None, (verdict, " ".join(result["flags"]).upper(), shares)))

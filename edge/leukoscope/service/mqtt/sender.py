@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Callable
 from typing import Self
 
 from leukoscope.errors import LeukoscopeError
@@ -24,7 +25,8 @@ def send_waiting(outbox: Outbox, publisher: Publisher) -> None:
 class Sender:
     """One result is in flight at a time, so they arrive in order. Each stays on disk until acknowledged."""
 
-    def __init__(self, outbox: Outbox, publisher: Publisher) -> None:
+    def __init__(self, outbox: Outbox, publisher: Publisher, sent: Callable[[], None] = lambda: None) -> None:
+        self._sent = sent
         self._outbox = outbox
         self._publisher = publisher
         self._stopping = threading.Event()
@@ -53,6 +55,7 @@ class Sender:
             if last_round:
                 return
             if emptied:
+                self._sent()
                 self._outbox.filled.wait()
 
     def _send_all(self) -> bool:

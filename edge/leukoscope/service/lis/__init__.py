@@ -1,0 +1,1 @@
+"""Signed results to the laboratory information system."""
