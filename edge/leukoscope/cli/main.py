@@ -15,6 +15,8 @@ COMMANDS = {
     "watch": "show every device on a broker, live",
     "users": "manage the accounts of the review page",
     "export": "save the reviewed cells as training data",
+    "backup": "save all of this device's state in one file",
+    "restore": "put a backup onto this device",
     "agree": "compare the device with a laboratory's manual differentials",
 }
 

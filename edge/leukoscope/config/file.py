@@ -1,5 +1,6 @@
 """Read the rig file, and turn whatever is wrong with it into one line."""
 
+import io
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -16,23 +17,30 @@ MAX_CONFIG_BYTES = 1_000_000
 
 def load_config(path: Path) -> Config:
     """The checked settings of a rig file."""
-    document = _read_toml(path)
+    try:
+        if path.stat().st_size > MAX_CONFIG_BYTES:
+            raise ConfigError(f"{path} is not a rig file: it is larger than {MAX_CONFIG_BYTES:,} bytes")
+        return parse_config(path.read_bytes(), path)
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+
+
+def parse_config(data: bytes, path: Path) -> Config:
+    """The settings that these bytes would give as the rig file at `path`."""
+    document = _read_toml(data, path)
     if document.get("version") != CONFIG_VERSION:
         found = f"has version = {document['version']!r}" if "version" in document else "states no version"
         raise ConfigError(f"{path} {found}; this release reads files that begin `version = {CONFIG_VERSION}`")
     try:
-        return Config.model_validate(document, context={"folder": path.absolute().parent})
+        context = {"file": path.absolute(), "folder": path.absolute().parent}
+        return Config.model_validate(document, context=context)
     except ValidationError as error:
         raise ConfigError(f"{path}: {_explain(error.errors()[0], document)}") from None
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def _read_toml(data: bytes, path: Path) -> dict[str, Any]:
     try:
-        if path.stat().st_size > MAX_CONFIG_BYTES:
-            raise ConfigError(f"{path} is not a rig file: it is larger than {MAX_CONFIG_BYTES:,} bytes")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+        return tomllib.loads(io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read())
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from leukoscope.config.cameras import CameraSettings, LightSettings, Optics, PlainLightSettings
 from leukoscope.config.lis import LisSection
@@ -56,6 +56,16 @@ class Config(Section):
     deploy: DeploySection = DeploySection()
     web: WebSection = WebSection()
     report: ReportSection = ReportSection()
+
+    _file: Path | None = PrivateAttr(default=None)
+
+    def model_post_init(self, context: Any, /) -> None:
+        self._file = (context or {}).get("file")
+
+    @property
+    def file(self) -> Path | None:
+        """The rig file that this was read from."""
+        return self._file
 
     @property
     def simulated(self) -> bool:

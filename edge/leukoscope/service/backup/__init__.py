@@ -1,0 +1,1 @@
+"""All of a device in one file, and back."""
