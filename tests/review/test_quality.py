@@ -185,8 +185,8 @@ def test_a_pass_survives_a_restart_only_if_the_clock_is_right(store, monkeypatch
 @pytest.mark.parametrize(
     ("entered", "cause"),
     [
-        ({"stain_lot": "  "}, "stain_lot"),
-        ({"stain_lot": "x" * 65}, "stain_lot"),
+        ({"stain_lot": "  "}, "Stain lot"),
+        ({"stain_lot": "x" * 65}, "Stain lot has at most 64"),
         ({"note": "a\u202eb"}, "invisible"),
         ({"person": " "}, "a name has"),
     ],

@@ -26,6 +26,10 @@ FEWEST_CELLS_OF_A_SLIDE = 50
 FEWEST_CELLS_OF_A_CLASS = 20
 AGREEMENT_PERCENT = 95
 CLASS_PERCENT = 80
+# On normal films every call of an abnormal class is false, however rare. So false calls count against a class only
+# once they are common enough to shift its share or to raise its flag, which one blast does.
+FALSE_CALLS_PERCENT = 2
+FALSE_BLASTS_PERCENT = 0.5
 MOST_UNIDENTIFIED_PERCENT = 10
 # Forty good slides would hide a new bad batch of stain for days.
 LATEST_SLIDES = 3
@@ -90,6 +94,8 @@ class ClassRecord(NamedTuple):
     """Of the cells signed as this class, those that the model called so."""
     upheld: Share
     """Of the cells that the model called this class, those signed so."""
+    false_calls_percent: float
+    """Of all the cells that the model took for intact."""
 
     @property
     def cells_wanted(self) -> int:
@@ -99,7 +105,8 @@ class ClassRecord(NamedTuple):
     @property
     def standing(self) -> Literal["good", "poor", "too_few"]:
         """Too few cells show nothing good, though they may show something poor."""
-        if self.recognised.is_poor or self.upheld.is_poor:
+        allowed = FALSE_BLASTS_PERCENT if self.label == "blast" else FALSE_CALLS_PERCENT
+        if self.recognised.is_poor or (self.upheld.is_poor and self.false_calls_percent > allowed):
             return "poor"
         return "too_few" if self.cells_wanted else "good"
 
@@ -151,12 +158,16 @@ def class_records(calls: Calls) -> list[ClassRecord]:
     for (called, signed), cells in calls.items():
         by_model[called] += cells
         by_reviewer[signed] += cells
+    intact = unidentified(calls).whole or 1
     # No model is held to a rare class that it was never taught.
     taught = {label for label in by_reviewer if cell_class(label).role != "rare_white_cell"}
     labels = {*by_model, *taught, *MUST_BE_SHOWN, "basophil", "blast"} - {*NO_INTACT_CELL, UNIDENTIFIED}
     return [
         ClassRecord(
-            label, Share(calls[label, label], by_reviewer[label]), Share(calls[label, label], by_model[label])
+            label,
+            Share(calls[label, label], by_reviewer[label]),
+            Share(calls[label, label], by_model[label]),
+            100 * (by_model[label] - calls[label, label]) / intact,
         )
         for label in sorted(labels, key=urgency, reverse=True)
     ]

@@ -67,7 +67,7 @@ class SiteRecord:
                 f"{rules.LATEST_PERCENT}% on the last {rules.LATEST_SLIDES} slides",
                 percent(found.latest_agreement),
             ),
-            "classes": (f"No class under {rules.CLASS_PERCENT}%", _names(self._poor()) or "none"),
+            "classes": ("No class read poorly", _names(self._poor()) or "none"),
             "unidentified": (
                 f"At most {rules.MOST_UNIDENTIFIED_PERCENT}% unidentified",
                 percent(found.unidentified),
