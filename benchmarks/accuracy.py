@@ -105,8 +105,9 @@ def unseen_microscopes():
     ):
         (document,) = leukoscope("count", f"fields/{name}/images")
         row(f"{name}: scale found, flags", f"{document['um_per_px']:.3f} µm/px, {document['flags']}")
-        white = [cell for cell in document["cells"] if is_white_cell(cell["label"])]
-        answers = public.typed_answers(types, document["cells"])
+        cells = public.cells_of_each_field(fields, MODEL, document["um_per_px"])
+        white = [cell for cell in cells if is_white_cell(cell["label"])]
+        answers = public.typed_answers(types, cells)
         for half, tuning in (("all", True), ("untouched half", False)):
             chosen = [field for field in fields if tuning or not field.tuning]
             kept(f"{name}, {half}", public.finds_by_box(chosen, white))

@@ -12,7 +12,9 @@ from xml.etree import ElementTree
 import cv2
 import numpy as np
 
+from leukoscope.api import Model, count
 from leukoscope.images import images_in, read_image
+from leukoscope.parallel import in_parallel
 from leukoscope.vision.patch import cut_patch
 from leukoscope_trainer.data.cells import Cells
 
@@ -168,3 +170,15 @@ def finds_by_box(fields: Sequence[TrueField], cells: Sequence[dict]) -> list[int
 
 def _nearest(boxes: Sequence[Box], x_px: float, y_px: float) -> Box:
     return min(boxes, key=lambda box: np.hypot(box[0] + box[2] - 2 * x_px, box[1] + box[3] - 2 * y_px))
+
+
+def cells_of_each_field(fields: Sequence[TrueField], model: Model, um_per_px: float) -> list[dict]:
+    """The truth lists a cell in every field that shows it, where a count of the whole folder has it once."""
+
+    def cells(field: TrueField) -> list[dict]:
+        return [
+            {**cell, "field": str(field.path)}
+            for cell in count(read_image(field.path), model, um_per_px)["cells"]
+        ]
+
+    return [cell for found in in_parallel(cells, fields) for cell in found]

@@ -14,6 +14,7 @@ PATCH_PX = 180
 PATCH_UM = PATCH_PX * PATCH_UM_PER_PX
 CROP_PX = 128
 WHITE = 240
+_NEAR_ENOUGH = 0.01
 
 
 def cut_patch(image: Image, x_px: float, y_px: float, um_per_px: float, patch_px: int = PATCH_PX) -> Image:
@@ -58,5 +59,6 @@ def background_colour(image: Image) -> Floats:
 
 
 def white_balance(image: Image) -> Image:
-    """Scale each channel so that bare glass is `WHITE`."""
-    return cv2.transform(image, np.diag(WHITE / background_colour(image)))
+    """Scale each channel so that bare glass is `WHITE`. Doing so again, as to an exported patch, changes nothing."""
+    gains = WHITE / background_colour(image)
+    return image if np.abs(gains - 1).max() < _NEAR_ENOUGH else cv2.transform(image, np.diag(gains))
