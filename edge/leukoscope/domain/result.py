@@ -43,6 +43,10 @@ class ScanSummary(TypedDict):
     frames: Natural
     area_mm2: float
     elapsed_s: float
+    swept_fields: NotRequired[Natural]
+    """How many fields were imaged in motion; absent where the microscope stops at every field."""
+    sweep_ended: NotRequired[str]
+    """Why the scan went back to stopping at every field."""
 
 
 class CriticalValue(TypedDict):
