@@ -5,7 +5,9 @@ import zlib
 
 import cv2
 import numpy as np
+import PIL.Image
 import pytest
+import tifffile
 
 from leukoscope.errors import InputError
 from leukoscope.images import image_paths, read_colour_image, read_image
@@ -86,3 +88,51 @@ def test_folders_give_each_image_once_and_no_clutter(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert image_paths([tmp_path, tmp_path / "sub/../a.JPG"]) == [tmp_path / "a.JPG", tmp_path / "sub/b.png"]
+
+
+@pytest.mark.parametrize("compression", [None, "lzw", "zlib"])
+def test_a_planar_tiff_of_16_bits_gives_the_same_pixels(tmp_path, compression):
+    planes = np.moveaxis(WIDE[..., ::-1] << 4, 2, 0)
+    tifffile.imwrite(tmp_path / "a.tif", planes, photometric="rgb", compression=compression, rowsperstrip=50)
+    assert np.array_equal(read_image(tmp_path / "a.tif"), FIELD)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_turned_as_opencv_turns_a_jpeg(tmp_path, suffix, orientation):
+    picture, exif = PIL.Image.fromarray(FIELD[:300, :, ::-1]), PIL.Image.Exif()
+    exif[0x112] = orientation
+    for each in {".jpg", suffix}:
+        picture.save(tmp_path / f"a{each}", exif=exif.tobytes(), quality=95 if each == ".jpg" else None)
+    assert cv2.absdiff(read_image(tmp_path / f"a{suffix}"), cv2.imread(str(tmp_path / "a.jpg"))).mean() < 3
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+@pytest.mark.parametrize("place", [0.3, 0.5, 0.8])
+def test_damage_in_the_middle_is_refused(tmp_path, suffix, place):
+    data = bytearray(encoded(suffix))
+    start = int(place * len(data))
+    data[start : start + 4096] = bytes(4096)  # a block of a memory card
+    (tmp_path / f"a{suffix}").write_bytes(data)
+    with pytest.raises(InputError, match="damaged"):
+        read_image(tmp_path / f"a{suffix}")
+
+
+def test_a_reader_of_one_picture_does_not_drop_the_other_pages(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.stack([FIELD] * 2))
+    with pytest.raises(InputError, match="has 2 pages"):
+        read_image(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+def test_running_out_of_memory_is_not_blamed_on_the_limit(tmp_path, suffix):
+    cv2.imwrite(path := str(tmp_path / f"a{suffix}"), np.zeros((5000, 5000, 3), np.uint8))
+    program = f"""
+import resource
+from leukoscope.images import read_image
+limit = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + 40_000_000
+resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+read_image({path!r})
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "not enough free memory" in done.stderr.splitlines()[-1]
