@@ -42,7 +42,7 @@ class Matcher:
         weights, across, down = _shifts(*before.shape)
         _, _, _, (column, row) = cv2.minMaxLoc(sums * weights)
         x, y = int(across[column]), int(down[row])
-        if not weights[row, column] or not _is_match(_shared(before, x, y), _shared(self._later, -x, -y)):
+        if not weights[row, column] or not is_match(_shared(before, x, y), _shared(self._later, -x, -y)):
             return None
         around = np.ix_((row + np.arange(-1, 2)) % len(down), (column + np.arange(-1, 2)) % len(across))
         peak = sums[around] * weights[around] ** 2
@@ -81,7 +81,7 @@ def _shared(image: Floats, x: int, y: int) -> Floats:
     return image[max(y, 0) : height + min(y, 0), max(x, 0) : width + min(x, 0)]
 
 
-def _is_match(first: Floats, second: Floats) -> bool:
+def is_match(first: Floats, second: Floats) -> bool:
     correlation = float((first * second).sum() / max(np.sqrt((first**2).sum() * (second**2).sum()), 1))
     # Bare glass agrees with bare glass anywhere, so only pixels with detail are evidence.
     detailed = int(np.count_nonzero(np.abs(first) > _LEVELS_PER_SPREAD / 4))
