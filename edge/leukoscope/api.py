@@ -10,12 +10,12 @@ from leukoscope.analysis.white_cells import classify_cell
 from leukoscope.domain.result import Result
 from leukoscope.errors import InputError
 from leukoscope.images import read_image, require_colour
+from leukoscope.images.decoding import Decoded
 from leukoscope.model.classifier import Model, load_model
 from leukoscope.model.decision import Call
 from leukoscope.run import MemoryRecord, run
-from leukoscope.sources.files import count_pictures
+from leukoscope.sources.pictures import SavedPicture, count_pictures
 from leukoscope.vision.image import Image
-from leukoscope.vision.scale import estimate_um_per_px
 
 __all__ = ["Call", "Model", "Result", "classify", "count", "load_model", "read_image"]
 
@@ -28,8 +28,9 @@ def classify(image: Image, model: Model, um_per_px: float | None = None) -> Call
 def count(field: Image, model: Model, um_per_px: float | None = None) -> Result:
     """The result document of one 8-bit BGR field. Without a scale, the red cells give one."""
     field = _checked(field, um_per_px)
-    pictures, scales = [("field", lambda: field)], [um_per_px or estimate_um_per_px(field)]
-    source = partial(count_pictures, pictures=pictures, scales=scales)
+    source = partial(
+        count_pictures, pictures=[SavedPicture("field", lambda: Decoded(field))], um_per_px=um_per_px
+    )
     result = run(source, analysers_for(model), MemoryRecord(model.identity))
     if result["errors"]:
         raise InputError(result["errors"][0])

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from leukoscope.domain.alerts import USUAL_LIMITS, with_alerts
 from leukoscope.domain.cell import Cell, Rejected
-from leukoscope.domain.classes import is_white_cell
+from leukoscope.domain.classes import NOT_COUNTED, is_white_cell
 from leukoscope.domain.field import Field, Place
 from leukoscope.domain.flags import ROUTINE_COUNT
 from leukoscope.domain.progress import Progress
@@ -21,6 +21,7 @@ from leukoscope.domain.result import (
 )
 from leukoscope.errors import InputError
 from leukoscope.vision.image import Image
+from leukoscope.vision.locate import Location
 
 Picture = Callable[[], Image]
 """Gives a field's pixels. A file is read again only if a listener asks."""
@@ -36,7 +37,16 @@ class Measurement(Protocol):
 Reading = Measurement | Rejected
 """All that is read from a field but its counted cells."""
 
-Analyser = Callable[[Image, float, str | int], Iterable[Cell | Reading]]
+
+class Nuclei(NamedTuple):
+    """Cells that are located but not yet typed. Typing is dear, and another picture may show them better."""
+
+    locations: Sequence[Location]
+    typed: Callable[[Image, Sequence[Location]], list[Cell]]
+    """Types some of them, in the picture or in an excerpt to which they have been moved. Rejects are included."""
+
+
+Analyser = Callable[[Image, float, str | int], Iterable[Cell | Nuclei | Reading]]
 """Reads a picture, given its µm per pixel and its field's name or number. It keeps no state: any thread calls it."""
 
 
@@ -45,6 +55,14 @@ class Findings(NamedTuple):
 
     cells: Sequence[Cell] = ()
     measurements: Sequence[Reading] = ()
+    untyped: Sequence[Nuclei] = ()
+
+    def with_typed(self, finds: Sequence[Cell]) -> "Findings":
+        """These, with what their nuclei turned out to be."""
+        return Findings(
+            [*self.cells, *(find for find in finds if find.label not in NOT_COUNTED)],
+            [*self.measurements, *(Rejected(find) for find in finds if find.label in NOT_COUNTED)],
+        )
 
 
 class Listener:
@@ -103,7 +121,7 @@ class MemoryRecord(Record):
 
 
 class Count:
-    """A count under way, which its source fills. Only `read` may be called from other threads."""
+    """A count under way, which its source fills. Only `read` and `survey` may be called from other threads."""
 
     def __init__(self, analysers: Sequence[Analyser], listeners: Sequence[Listener]) -> None:
         self._analysers, self._listeners = analysers, listeners
@@ -113,10 +131,18 @@ class Count:
 
     def read(self, image: Image, um_per_px: float, field: str | int) -> Findings:
         """Analyse a picture. Nothing is counted yet: it may be one of several views of the same cells."""
+        found = self.survey(image, um_per_px, field)
+        return found.with_typed(
+            [find for each in found.untyped for find in each.typed(image, each.locations)]
+        )
+
+    def survey(self, image: Image, um_per_px: float, field: str | int) -> Findings:
+        """The same, with the typing left to the caller."""
         found = [finding for analyser in self._analysers for finding in analyser(image, um_per_px, field)]
         return Findings(
             [finding for finding in found if isinstance(finding, Cell)],
-            [finding for finding in found if not isinstance(finding, Cell)],
+            [finding for finding in found if not isinstance(finding, Cell | Nuclei)],
+            [finding for finding in found if isinstance(finding, Nuclei)],
         )
 
     def add_field(self, field: Field, picture: Picture, measurements: Sequence[Reading] = ()) -> None:

@@ -5,6 +5,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from leukoscope.analysis.single_cell import require_one_cell
 from leukoscope.analysis.white_cells import single_cell_patch, type_patch
 from leukoscope.errors import InputError
 from leukoscope.images import read_colour_image
@@ -40,5 +41,8 @@ def _classify_in_worker(model_path: Path | None, picture: Picture) -> Typed:
 
 
 def _classify(model: Model, picture: Picture) -> Typed:
-    patch, um_per_px = single_cell_patch(read_colour_image(picture[0]), picture[1])
-    return Typed(type_patch(patch, um_per_px, model), um_per_px)
+    (path, given), image = picture, read_colour_image(picture[0])
+    patch, um_per_px = single_cell_patch(image, given)
+    call = type_patch(patch, um_per_px, model)
+    require_one_cell(image, given, um_per_px, call, str(path))
+    return Typed(call, um_per_px)

@@ -1,10 +1,14 @@
 """From an image to typed cells."""
 
+from collections.abc import Sequence
+from functools import partial
+
 from leukoscope.analysis.grouping import Find, one_find_a_cell
-from leukoscope.domain.cell import Cell, Rejected
+from leukoscope.domain.cell import Cell
 from leukoscope.domain.classes import NOT_COUNTED, UNIDENTIFIED
 from leukoscope.model.classifier import Model
 from leukoscope.model.decision import Call
+from leukoscope.run import Nuclei
 from leukoscope.vision.image import Image
 from leukoscope.vision.jpeg import close_up
 from leukoscope.vision.legibility import COARSEST_UM_PER_PX
@@ -17,22 +21,27 @@ _TIGHT_CROP_UM = 16.0
 
 def find_cells(image: Image, um_per_px: float, model: Model, field: str | int) -> list[Cell]:
     """Locate and type the nucleated cells of a field. Platelets and artefacts are left out."""
-    return [find for find in read_white_cells(image, um_per_px, field, model) if isinstance(find, Cell)]
+    finds = _typed(model, um_per_px, field, image, locate_cells(image, um_per_px))
+    return [find for find in finds if find.label not in NOT_COUNTED]
 
 
-def read_white_cells(image: Image, um_per_px: float, field: str | int, model: Model) -> list[Cell | Rejected]:
-    """The analyser: the nucleated cells of a field, and the finds that the model rejected."""
+def find_nuclei(model: Model, image: Image, um_per_px: float, field: str | int) -> list[Nuclei]:
+    """The analyser. It leaves the typing until that is asked for."""
+    return [Nuclei(locate_cells(image, um_per_px), partial(_typed, model, um_per_px, field))]
 
+
+def _typed(
+    model: Model, um_per_px: float, field: str | int, image: Image, locations: Sequence[Location]
+) -> list[Cell]:
     def examine(location: Location) -> Find:
         patch = cut_patch(image, location.x_px, location.y_px, um_per_px)
         return Find(location, type_patch(patch, um_per_px, model, from_smear=True), patch)
 
-    locations = locate_cells(image, um_per_px)
     finds = one_find_a_cell(
         [examine(location) for location in locations],
         lambda chromatin_um: examine(location_of(chromatin_um, locations[0].grid_um, image, um_per_px)),
     )
-    cells = [
+    return [
         Cell(
             field,
             at.x_px,
@@ -46,7 +55,6 @@ def read_white_cells(image: Image, um_per_px: float, field: str | int, model: Mo
         )
         for at, call, patch, clumped in finds
     ]
-    return [Rejected(cell) if cell.label in NOT_COUNTED else cell for cell in cells]
 
 
 def single_cell_patch(image: Image, um_per_px: float | None) -> tuple[Image, float | None]:

@@ -36,7 +36,7 @@ MEANINGS = {
     "smudge_rich": "over 10 smudges per 100 white cells; lymphocytes may be undercounted",
     "clumps": "white cells lie in clumps that could not be taken apart; they are undercounted",
     "many_unidentified": "over 5% of the white cells could not be identified",
-    "unreadable": "stain or focus lies outside what the model can read; do not rely on this differential",
+    "unreadable": "stain, focus or magnification is beyond what can be read; do not rely on this differential",
     **{
         flag: f"{'the WBC is' if name == 'wbc' else f'{name}s are'} {side} {limit:g} ×10⁹/L"
         for side, flagged in (("over", FLAGGED_ABOVE), ("under", FLAGGED_BELOW))

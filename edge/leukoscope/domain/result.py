@@ -85,6 +85,8 @@ class Details(TypedDict, total=False):
     """Their commonest scale."""
     errors: list[str]
     """Why each of the others could not be."""
+    notes: list[str]
+    """What else a reader should know of them, such as pictures that overlapped or were passed over."""
     scan: ScanSummary
     film: FilmCount
     simulation: dict[str, Any]

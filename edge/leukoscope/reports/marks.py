@@ -1,5 +1,6 @@
 """Drawing the found cells on their field."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,6 +15,8 @@ from leukoscope.progress import progress
 from leukoscope.run import Listener, Picture
 from leukoscope.vision.image import Image
 
+# A page's or a frame's number follows its file's suffix.
+_SUFFIX = re.compile(r"\.[A-Za-z]\w*(?=$| page | at )")
 _SURE_BGR = (40, 110, 0)
 _DOUBTFUL_BGR = (0, 90, 230)
 
@@ -33,7 +36,7 @@ class MarkedCopies(Listener):
         for cell in cells:
             by_field[cell.field].append(cell)
         for name, picture in progress(self._pictures.items(), "marked copies"):
-            stem, number = Path(str(name)).stem, 1
+            stem, number = _SUFFIX.sub("", Path(str(name)).name), 1
             target = folder / f"{stem}.marked.jpg"
             while target.exists():
                 number += 1

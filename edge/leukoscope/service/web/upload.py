@@ -6,25 +6,26 @@ A count is stored by a second request, so that one whose sender has given up, or
 import hashlib
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from flask import Blueprint, current_app, request
 from pydantic import Field, Json
 
 from leukoscope.analysis.analysers import analysers_for
-from leukoscope.domain.cell import Cell
+from leukoscope.domain.cell import Cell, Rejected
+from leukoscope.domain.field import Field as SeenField
 from leukoscope.domain.field import Place
 from leukoscope.domain.request import ScanRequest
 from leukoscope.domain.result import Ending, Result
 from leukoscope.errors import InputError
-from leukoscope.run import Count, Listener, MemoryRecord, run
+from leukoscope.run import Count, Listener, MemoryRecord, Picture, Reading, run
 from leukoscope.service.control.controller import BusyError
 from leukoscope.service.web.context import Body, controller
-from leukoscope.sources.files import image_files
+from leukoscope.sources.files import saved_files
 from leukoscope.store.recording import StoredRecord
 from leukoscope.store.scans import Store
 
@@ -47,16 +48,32 @@ class _Count(Listener):
     """Chosen by the sender, who can therefore cancel before the first answer."""
     cancelled: bool = False
     sample: ScanRequest = field(default_factory=ScanRequest)
-    cells: list[Cell] = field(default_factory=list)
+    folder: tempfile.TemporaryDirectory[str] = field(default_factory=tempfile.TemporaryDirectory)
+    """Holds the files until the count is stored with pictures of its fields, or dropped."""
+    heard: list[Callable[[Count], None]] = field(default_factory=list)
+    """Each step of the count, to be taken again into the store."""
     result: Result | None = None
     scan_id: str | None = None
 
-    def on_field(self, *_: object) -> None:
-        if self.cancelled:
-            raise InputError("this count was cancelled")
+    def until_cancelled(self, steps: Iterable[Any], doing: str, total: int | None) -> Iterator[Any]:
+        for step in steps:
+            if self.cancelled:
+                raise InputError("this count was cancelled")
+            yield step
 
     def on_cell(self, cell: Cell, place_um: Place | None) -> None:
-        self.cells.append(cell)
+        self.heard.append(lambda count: count.add_cell(cell))
+
+    def on_rejected(self, find: Cell) -> None:
+        self.heard.append(lambda count: count.add_rejected(find))
+
+    def on_measured(self, field: SeenField, picture: Picture, measurements: Sequence[Reading]) -> None:
+        marks = [each for each in measurements if not isinstance(each, Rejected)]
+        self.heard.append(lambda count: count.add_field(field, picture, marks))
+
+    def forget_pictures(self) -> None:
+        self.heard = []
+        self.folder.cleanup()
 
 
 class Uploads:
@@ -74,11 +91,16 @@ class Uploads:
         running = self._running
         if not self._counting.acquire(timeout=_WINDING_DOWN_S if running and running.cancelled else 0):
             raise BusyError("other saved fields are being counted; try again when they are done")
+        count = None
         try:
-            self._running = _Count(key)
-            yield self._running
-            self._finished = self._running
+            self._running = count = _Count(key)
+            yield count
+            with self._deciding:
+                if not count.cancelled:
+                    self._finished, count = count, self._finished
         finally:
+            if count:
+                count.forget_pictures()
             self._running = None
             self._counting.release()
 
@@ -89,7 +111,7 @@ class Uploads:
             if not count or count.key != key or count.cancelled:
                 raise InputError("this count was cancelled or has lapsed; send the images again")
             count.scan_id = count.scan_id or _store(count, store)
-            count.cells = []
+            count.forget_pictures()
             return count.scan_id
 
     def cancel(self, key: str) -> str | None:
@@ -98,20 +120,21 @@ class Uploads:
             for count in (self._running, self._finished):
                 if count and count.key == key:
                     count.cancelled = True
+                    if count is self._finished:
+                        count.forget_pictures()
                     return count.scan_id
             return None
 
 
 @views.post("/api/uploads/<key>")
 def upload(key: str) -> dict[str, int]:
-    """Count the fields. The images themselves are not kept."""
+    """Count the photographs, the video or the slide."""
     with _uploads().counting(key) as count:
         request.max_content_length = MAX_UPLOAD_BYTES
         form = _Form.model_validate(
             {"sample": "{}", **{name: text for name, text in request.form.items() if text}}
         )
-        with tempfile.TemporaryDirectory() as folder:
-            count.sample, count.result = form.sample, _count(count, _save_files(Path(folder)), form.um_per_px)
+        count.sample, count.result = form.sample, _count(count, Path(count.folder.name), form.um_per_px)
         return {"total": count.result["total"]}
 
 
@@ -137,18 +160,20 @@ def _save_files(folder: Path) -> dict[Path, str]:
     names: dict[Path, str] = {}
     for file in files:
         with file.stream:
-            content = file.read()
-        path = folder / hashlib.sha256(content).hexdigest()
-        path.write_bytes(content)
-        names.setdefault(path, (file.filename or "unnamed")[:_LONGEST_NAME])
+            file.save(arriving := folder / "arriving")
+        with arriving.open("rb") as saved:
+            path = arriving.replace(folder / hashlib.file_digest(saved, "sha256").hexdigest())
+        # A phone calls every picture that it takes for a page image.jpg.
+        name, taken = (file.filename or "unnamed")[-_LONGEST_NAME:], names.values()
+        names.setdefault(path, f"({len(names) + 1}) {name}" if name in taken else name)
     return names
 
 
-def _count(count: _Count, names: dict[Path, str], um_per_px: float | None) -> Result:
+def _count(count: _Count, folder: Path, um_per_px: float | None) -> Result:
     model = controller().models.current()
-    result = run(image_files(names, um_per_px), analysers_for(model), MemoryRecord(model.identity), count)
-    for ours, theirs in (*names.items(), ("--um-per-px", "the µm per pixel")):
-        result["errors"] = [error.replace(str(ours), theirs) for error in result["errors"]]
+    source = saved_files(_save_files(folder), folder, um_per_px, shown=count.until_cancelled)
+    result = run(source, analysers_for(model), MemoryRecord(model.identity), count)
+    result["errors"] = [error.replace("--um-per-px", "the µm per pixel") for error in result["errors"]]
     if not result["fields"]:
         raise InputError(result["errors"][0])
     return result
@@ -159,12 +184,13 @@ def _store(counted: _Count, store: Store) -> str:
     assert result
 
     def replay(count: Count) -> Ending:
-        for cell in counted.cells:
-            count.add_cell(cell)
-        count.details = {
+        for step in counted.heard:
+            step(count)
+        count.details |= {
             "fields": result["fields"],
             "um_per_px": result["um_per_px"],
             "errors": result["errors"],
+            "notes": result.get("notes", []),
         }
         return Ending(result["status"], result["reason"])
 
