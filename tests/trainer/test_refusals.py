@@ -10,6 +10,7 @@ import pytest
 from leukoscope.images import images_in, read_image
 from leukoscope.model.classifier import load_model
 from leukoscope_trainer.cli.main import main
+from leukoscope_trainer.data.dataset import list_samples
 from pictures import save_classes
 
 
@@ -98,13 +99,12 @@ def test_a_declared_class_takes_its_part(part, label, tmp_path, train):
 
 
 @pytest.mark.parametrize(
-    "columns", ["xmin,ymin,xmax,ymax", "X,Y,Width,Height", "x1,y1,x2,y2", "left,top,w,h"]
+    ("columns", "centre"),
+    [("xmin,ymin,xmax,ymax", (20, 30)), ("X1,Y1,X2,Y2", (20, 30)), ("left,top,w,h", (25, 40))],
 )
-def test_boxes_in_a_table_are_not_ignored(columns, tmp_path, train):
-    (tmp_path / "cells.csv").write_text(f"path,label,{columns}\nfield.png,blast,1,2,30,40\n")
-    status, said, written = train("adapt", tmp_path / "cells.csv")
-    assert (status, written) == (1, False)
-    assert "box columns" in said
+def test_boxes_in_a_table_are_read(columns, centre, tmp_path):
+    (tmp_path / "cells.csv").write_text(f"path,label,{columns}\nfield.png,blast,10,20,30,40\n")
+    assert [sample.box[:2] for sample in list_samples([tmp_path / "cells.csv"])] == [centre]
 
 
 @pytest.mark.parametrize("command", ["fit", "adapt", "study"])

@@ -9,7 +9,6 @@ import json
 from pathlib import Path
 
 import cv2
-from leukoscope.instrument.calibration import load_calibration
 from leukoscope.results.cell import Cell
 from leukoscope.results.request import ScanRequest
 from leukoscope.results.store import PlacedCell
@@ -20,6 +19,7 @@ from leukoscope.service.recording import open_store
 import leukoscope
 from leukoscope.cli.main import main
 from leukoscope.config.file import load_config
+from leukoscope.instrument.calibration import load_calibration
 from leukoscope.reports.formats import report_text
 from leukoscope.review.record import read_review
 from leukoscope.simulator.patches import drawn_patches

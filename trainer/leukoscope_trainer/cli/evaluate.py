@@ -28,8 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @quiet_decoders()
 def run(args: argparse.Namespace) -> int:
-    from leukoscope.analysis.batch import classify_files
+    from leukoscope.analysis.white_cells import type_patch
     from leukoscope.model.classifier import load_model
+    from leukoscope.model.decision import Call
+    from leukoscope.parallel import in_parallel
+    from leukoscope_trainer.data.patches import Patch, patches_of
     from leukoscope_trainer.training.scores import scores
 
     if args.plot:
@@ -37,15 +40,18 @@ def run(args: argparse.Namespace) -> int:
             raise InputError(f"{args.plot}: a plot's name must end in .png, .svg or .pdf")
         inputs.prepare_output(args.plot, PLOT, *args.data)
     model, samples = load_model(args.model), inputs.listed_samples(args)
-    pictures = [(sample.path, sample.um_per_px or args.um_per_px) for sample in samples]
-    answers = progress(classify_files(pictures, model, args.model), "classifying", len(samples))
+
+    def call_of(cut: Patch | InputError) -> Call | InputError:
+        return cut if isinstance(cut, InputError) else type_patch(*cut, model)
+
+    answers = progress(in_parallel(call_of, patches_of(samples, args.um_per_px)), "classifying", len(samples))
     truth, calls = [], []
     for sample, answer in zip(samples, answers, strict=True):
         if isinstance(answer, InputError):
             complain(answer)
         else:
             truth.append(sample.label)
-            calls.append(answer.call)
+            calls.append(answer)
     if not calls:
         raise InputError(f"{inputs.data_name(args)}: holds no image that can be read")
     sure = [

@@ -27,7 +27,7 @@ def add_data(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=Path,
         metavar="DATA",
-        help="a folder for each class, or a CSV of path and label",
+        help="a folder for each class, a CSV of path and label, or boxes from COCO, YOLO or Pascal VOC",
     )
     options.add_scale(parser)
     parser.add_argument(

@@ -9,17 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from leukoscope.analysis.white_cells import single_cell_patch
 from leukoscope.domain.classes import NOT_COUNTED
 from leukoscope.errors import InputError
-from leukoscope.images import read_colour_image
-from leukoscope.parallel import each
 from leukoscope.progress import progress
 from leukoscope.vision.image import Image
 from leukoscope.vision.legibility import COARSEST_UM_PER_PX, Legibility, widened
 from leukoscope.vision.patch import centre_crop
 from leukoscope.vision.stain import palette
 from leukoscope_trainer.data.dataset import Sample
+from leukoscope_trainer.data.patches import patches_of
 
 Labels = NDArray[np.str_]
 Mask = NDArray[np.bool_]
@@ -80,18 +78,15 @@ class Cells:
 
 def load_cells(samples: Sequence[Sample], um_per_px: float | None = None) -> tuple[Cells, list[InputError]]:
     """The cells that can be read, and an error for each that cannot."""
-
-    def load(sample: Sample) -> tuple[Image, float | None]:
-        patch, scale = single_cell_patch(read_colour_image(sample.path), sample.um_per_px or um_per_px)
-        if scale and scale > COARSEST_UM_PER_PX:
-            raise InputError(
-                f"{sample.path}: at {scale:.2f} µm/px it is too coarse to type; {COARSEST_UM_PER_PX} would do"
-            )
-        return patch, scale
-
     patches, read, errors = [], [], []
     unscaled: Counter[str] = Counter()
-    for sample, loaded in zip(samples, progress(each(load, samples), "reading", len(samples)), strict=True):
+    for sample, loaded in zip(
+        samples, progress(patches_of(samples, um_per_px), "reading", len(samples)), strict=True
+    ):
+        if not isinstance(loaded, InputError) and (scale := loaded[1] or 0) > COARSEST_UM_PER_PX:
+            loaded = InputError(
+                f"{sample.path}: at {scale:.2f} µm/px it is too coarse to type; {COARSEST_UM_PER_PX} would do"
+            )
         if isinstance(loaded, InputError):
             errors.append(loaded)
             continue

@@ -1,4 +1,4 @@
-"""Listing labelled images: a folder for each class, or a CSV file."""
+"""Listing labelled images: a folder for each class, a CSV file, or a labelling tool's export."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -10,11 +10,10 @@ from leukoscope.domain.classes import UNIDENTIFIED, class_name
 from leukoscope.errors import InputError
 from leukoscope.images import images_in
 from leukoscope.spreadsheet import Row, read_table
+from leukoscope_trainer.data.boxes import Box, box_columns, box_in, exported_cells
 
 _LABELS_FILE = "labels.csv"
-_BOX_COLUMN = re.compile(
-    r"b?box\w*|left|top|(min|max|cent(er|re)|c)?_?[xy]_?(min|max|cent(er|re)|[012c]|px)?"
-)
+_BOXED_FOR_OTHER_ENDS = ("", "rbc", "rbcs", "red_cell", "red_blood_cell", "erythrocyte")
 _OTHER_COLUMN_NAMES = {"um_px": "um_per_px", "patient": "group", "patient_id": "group"}
 
 
@@ -28,32 +27,47 @@ class Sample(NamedTuple):
     um_per_px: float | None = None
     site: str = ""
     """The DATA that lists it, which is taken to be one microscope."""
+    box: Box | None = None
+    """Where the cell lies, if the image is a whole field."""
 
 
 def list_samples(sources: Iterable[Path], meanings: Mapping[str, str] | None = None) -> list[Sample]:
-    """The samples of every source, each image once. Cells labelled `unidentified` teach nothing and are left out.
+    """The samples of every source, each cell once. Cells labelled `unidentified` teach nothing and are left out.
 
     `meanings` gives the class that a label of the user's stands for.
     """
-    samples: dict[Path, Sample] = {}
+    samples: dict[tuple[Path, Box | None], Sample] = {}
     for source in sources:
-        found = _from_folder(source) if source.is_dir() else _from_csv(source)
+        found = _listed_in(source)
         found = [sample._replace(label=(meanings or {}).get(sample.label, sample.label)) for sample in found]
-        if not (found := [sample for sample in found if sample.label != UNIDENTIFIED]):
+        if not (found := [sample for sample in found if _teaches(sample)]):
             raise InputError(
                 f"{source}: holds no labelled image; give a folder for each class, or a CSV file"
             )
         for sample in sorted(found, key=lambda sample: sample.path):
-            first = samples.setdefault(sample.path.resolve(), sample._replace(site=str(source)))
+            first = samples.setdefault((sample.path.resolve(), sample.box), sample._replace(site=str(source)))
             if first.label != sample.label:
                 raise InputError(f"{sample.path}: labelled both {first.label} and {sample.label}")
     return list(samples.values())
 
 
+def _teaches(sample: Sample) -> bool:
+    return sample.label != UNIDENTIFIED and not (sample.box and sample.label in _BOXED_FOR_OTHER_ENDS)
+
+
+def _listed_in(source: Path) -> list[Sample]:
+    if (cells := exported_cells(source)) is not None:
+        return [Sample(cell.path, class_name(cell.label), box=cell.box) for cell in cells]
+    return _from_folder(source) if source.is_dir() else _from_csv(source)
+
+
 def _from_folder(folder: Path) -> list[Sample]:
     """A labels.csv in the folder adds groups and scales; the class folders give the labels."""
     table = folder / _LABELS_FILE
-    listed = {sample.path: sample for sample in _from_csv(table)} if table.exists() else {}
+    rows = _from_csv(table) if table.exists() else []
+    if any(sample.box for sample in rows):
+        return rows
+    listed = {sample.path: sample for sample in rows}
     samples = []
     for path in images_in(folder):
         class_folder, *rest = path.relative_to(folder).parts
@@ -73,12 +87,12 @@ def _from_folder(folder: Path) -> list[Sample]:
 
 def _from_csv(table: Path) -> list[Sample]:
     rows = read_table(table, ("path", "label"), _column)
-    if boxes := [name for name in rows[0].cells if _BOX_COLUMN.fullmatch(name)] if rows else []:
-        raise InputError(
-            f"{table}: has the box columns {', '.join(boxes)}, but each image must show one cell in its middle; "
-            "cut the cells out, or remove the columns if that is done"
-        )
-    return [_sample(row, table.parent) for row in rows]
+    if not (columns := rows and box_columns(list(rows[0].cells), table)):
+        return [_sample(row, table.parent) for row in rows]
+    # A field's other cells may be boxed and not yet typed.
+    return [
+        _sample(row, table.parent)._replace(box=box_in(row, columns)) for row in rows if row.cells["label"]
+    ]
 
 
 def _column(name: str) -> str:
