@@ -5,10 +5,12 @@ import statistics
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from films import read_fields, store_fields
 from pages import chromium, paged_device, stored_slide
 
 # Evaluated on each frame. It gives the page's own clock once every picture in view has been decoded.
@@ -17,6 +19,7 @@ PICTURES_SHOWN = """() => {
   const seen = tiles.filter((tile) => tile.getBoundingClientRect().top < bottom);
   return tiles.length && seen.every((tile) => tile.firstChild.naturalWidth) && performance.now();
 }"""
+FILM_DRAWN = """() => document.querySelector("#film canvas").ariaBusy === "false" && performance.now()"""
 
 
 def slide(cells):
@@ -43,6 +46,36 @@ def fill(store, scans, cells):
             f"""INSERT INTO cells (scan, {copied}) SELECT sequence, {copied}
                 FROM (SELECT sequence FROM scans WHERE sequence > 1) CROSS JOIN cells WHERE scan = 1"""
         )
+
+
+def filmed(store, rows=10, columns=16):
+    """As many fields as 200 cells take on the reference rig. Two drawn pictures are laid down again and again."""
+    fields = []
+    for number in range(rows * columns):
+        field, image, findings = read_fields(per_mm2=20)[number % 2]
+        across, down = (side_px * field.um_per_px for side_px in field.size_px)
+        place_um = (number % columns * across, number // columns * down)
+        cells = [replace(cell, field=number) for cell in findings.cells]
+        upright = replace(field, number=number, centre_um=place_um, turn=((1, 0), (0, 1)))
+        fields.append((upright, image, findings._replace(cells=cells)))
+    return store_fields(store, fields)
+
+
+def film_s(page, scan, key):
+    """From a key until the film lacks no picture: F opens it at the chosen cell, and Home then shows all."""
+    opened_s(page, f"/scans/{scan}")
+    if key != "f":
+        page.keyboard.press("f")
+        page.wait_for_function(FILM_DRAWN)
+    started_ms = page.evaluate("document.querySelector('#film canvas').ariaBusy = true, performance.now()")
+    page.keyboard.press(key)
+    return (page.wait_for_function(FILM_DRAWN).json_value() - started_ms) / 1000
+
+
+def film_from_cold_s(page, scan):
+    page.goto(f"/scans/{scan}#film", wait_until="commit")
+    page.wait_for_selector("#film canvas", state="attached")
+    return page.wait_for_function(FILM_DRAWN).json_value() / 1000
 
 
 def opened_s(page, path):
@@ -89,6 +122,7 @@ def main():
         store = service.controller.store
         fill(store, args.scans, 200)
         large, _ = stored_slide(store, slide(500))
+        film = filmed(store)
 
         def visit(measure, *arguments):
             # A new context has an empty cache.
@@ -100,6 +134,10 @@ def main():
         steps = {
             "Open a 500-cell gallery, until every picture in view shows": (opened_s, f"/scans/{large}"),
             "Relabel one of 500 cells, until the flags change": (relabelled_s, store),
+            "Open a film of 160 fields at a cell, until it is drawn in full": (film_s, film, "f"),
+            "The same from a link, with the page's own loading": (film_from_cold_s, film),
+            "Zoom out, until all 160 fields are drawn": (film_s, film, "Home"),
+            "Find the next slide to review, and open it": (loaded_s, "/next"),
             "List the slides": (loaded_s, "/scans"),
             "Search every scan for a sample": (loaded_s, "/scans?sample=none"),
             "Search every scan for a flag": (loaded_s, "/scans?flag=smudge_rich"),

@@ -12,7 +12,7 @@ from devices import REPOSITORY, device, rig_file
 from leukoscope.domain.cell import Cell
 from leukoscope.domain.request import ScanRequest
 from leukoscope.review.editor import ReviewEditor, namesakes
-from leukoscope.review.record import read_review
+from leukoscope.review.record import review_of
 from leukoscope.simulator.patches import drawn_patches
 from leukoscope.simulator.rigs import SMALL
 from leukoscope.simulator.smear import Smear
@@ -65,11 +65,6 @@ def stored_slide(store, labels, status="complete", simulated=False, **request):
         store.add_cell(scan_id, PlacedCell(cell))
     store.finish(scan_id, status, None if status == "complete" else "cancelled")
     return scan_id, list(store.cells(scan_id))
-
-
-def review_of(store, scan_id):
-    with store.database.reading() as sql:
-        return read_review(sql, scan_id)
 
 
 class _InformedDesk(ReviewEditor):

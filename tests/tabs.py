@@ -59,10 +59,11 @@ class Link:
 
 
 @contextmanager
-def watched_context(browser, address):
+def watched_context(browser, address, **screen):
     """Tabs that must raise no script error, break no content policy and ask no other server."""
     faults = []
-    with browser.new_context(base_url=address, viewport={"width": 1280, "height": 720}) as context:
+    screen.setdefault("viewport", {"width": 1280, "height": 720})
+    with browser.new_context(base_url=address, **screen) as context:
         context.set_default_timeout(PATIENCE_MS)
         context.on("weberror", lambda error: faults.append(error.error))
         context.on(
@@ -105,11 +106,14 @@ class Laboratory:
 
 
 @contextmanager
-def laboratory(browser, folder, monkeypatch):
+def laboratory(browser, folder, monkeypatch, tables=(), **screen):
     """A device of its own, behind a troubled link, and one browser profile."""
     link, create_app = Link(), server.create_app
     monkeypatch.setattr(server, "create_app", lambda controller: link.around(create_app(controller)))
-    with paged_device(folder) as service, watched_context(browser, service.page_address) as context:
+    with (
+        paged_device(folder, **dict(tables)) as service,
+        watched_context(browser, service.page_address, **screen) as context,
+    ):
         yield Laboratory(service.controller, link, context)
 
 
@@ -117,8 +121,8 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
-def click(page, name, role="button"):
-    page.get_by_role(role, name=name, exact=True).click(delay=CLICK_MS)
+def click(page, name, role="button", exact=True):
+    page.get_by_role(role, name=name, exact=exact).click(delay=CLICK_MS)
 
 
 def press(page, keys):

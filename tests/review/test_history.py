@@ -105,7 +105,7 @@ def test_incomplete_slides_and_changed_signed_ones_are_found_and_shown_as_such(w
     assert web.get("/scans").text.count("Changed since revision 1") == 1
 
 
-def test_the_next_slide_is_the_unsigned_one_that_has_waited_longest(web, controller):
+def test_the_next_slide_is_the_unsigned_one_that_has_waited_longest_unless_another_is_critical(web, controller):
     store = controller.store
     stored_slide(store, [], status="failed")
     stopped, _ = stored_slide(store, ["neutrophil"], status="incomplete")
@@ -115,6 +115,10 @@ def test_the_next_slide_is_the_unsigned_one_that_has_waited_longest(web, control
         assert web.get("/next").location == f"/scans/{scan}"
         desk(store, scan).sign()
     assert "No slide is waiting" in web.get("/next").text
+    stored_slide(store, ["neutrophil"], wbc_10e9_per_l=5)
+    critical, _ = stored_slide(store, ["neutrophil"], wbc_10e9_per_l=0.08)
+    assert web.get("/next").location == f"/scans/{critical}"
+    assert 'class="chip critical"' in web.get("/scans").text
 
 
 @pytest.mark.parametrize(

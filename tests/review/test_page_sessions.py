@@ -87,7 +87,7 @@ def test_logging_out_leaves_nothing_in_any_tab_nor_in_the_cache_nor_behind_back(
         expect(tab.get_by_label("Password")).to_be_visible()
         assert "S-private" not in tab.content()
     ask_cache = "path => fetch(path, {cache: 'force-cache'}).then(answer => answer.status)"
-    assert page.evaluate(ask_cache, f"/scans/{scan}/cells/{cells[0]}.png") == 401
+    assert page.evaluate(ask_cache, f"/scans/{scan}/cells/{cells[0]}") == 401
 
 
 def test_unsaved_work_outlives_its_session_out_of_sight_and_is_saved_under_its_author_alone(lab):

@@ -12,7 +12,7 @@ CUT_OFF = """() => [...document.querySelectorAll("html, main, .body, .card, .too
 
 
 def selected(page):
-    return page.get_by_role("option", selected=True)
+    return page.locator(".tile[aria-selected=true]")
 
 
 @pytest.mark.parametrize("size", [(360, 640), (768, 1024), (1024, 768), (1280, 720)], ids=str)

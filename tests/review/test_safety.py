@@ -31,7 +31,15 @@ NAME, PASSWORD = "Reviewer Å", "a long password"
 def routes(web, method):
     """An address for every view that takes this method."""
     app = web.application
-    values = {"scan_id": "x", "cell": 1, "ending": "html", "step": "home", "key": "k"}
+    values = {
+        "scan_id": "x",
+        "cell": 1,
+        "ending": "html",
+        "step": "home",
+        "key": "k",
+        "number": 1,
+        "action": "send",
+    }
     return [
         app.url_map.bind("").build(rule.endpoint, {name: values[name] for name in rule.arguments})
         for rule in app.url_map.iter_rules()

@@ -56,7 +56,7 @@ def test_saved_fields_are_counted_once_each_and_a_bad_one_loses_no_other(web, co
     assert {cell["field"] for cell in result["cells"]} == {"../../a.png"}
     state = web.get(f"/api/scans/{result['id']}").json
     assert state["cautions"][-1].startswith("notes.png: ")
-    assert web.get(f"/scans/{result['id']}/cells/{state['cells'][0]['id']}.png").mimetype == "image/png"
+    assert web.get(f"/scans/{result['id']}/cells/{state['cells'][0]['id']}").mimetype.startswith("image/")
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_each_revision_keeps_its_own_report(web, controller):
     assert "Blast (model) → <b>Monocyte" in web.get(f"/scans/{scan}/trail").text
     disposition = web.get(f"/scans/{scan}/report.fhir.json").headers["Content-Disposition"]
     assert disposition == "attachment; filename=a_b_scan-1_revision-2.fhir.json"
-    for path in ("report.html?revision=3", "report.html?revision=-1", "report.pdf", f"cells/{10**30}.png"):
+    for path in ("report.html?revision=3", "report.html?revision=-1", "report.pdf", f"cells/{10**30}"):
         assert web.get(f"/scans/{scan}/{path}").status_code in (400, 404)
 
 

@@ -87,16 +87,18 @@ def list_scans(database: Database, search: Search, limit: int) -> list[Listed]:
 
 
 def next_to_review(database: Database, apart_from: str) -> str | None:
-    """The id of the unsigned slide that has waited longest: critical ones first, and those cut short last."""
+    """The id of the slide that has waited longest: critical ones first; those cut short, or referred, last."""
     with database.reading() as sql:
         row = sql.execute(
-            """SELECT id, coalesce(reviews.document, scans.document) AS result
+            """SELECT id, coalesce(reviews.document, scans.document) AS result,
+                      json_extract(reviews.document, '$.referral') IS NOT NULL AS referred
                FROM scans LEFT JOIN reviews ON scan = sequence
                WHERE status != 'running' AND id != ?
-                 AND json_extract(result, '$.review') != 'signed' AND json_extract(result, '$.total') > 0
+                 AND (json_extract(result, '$.review') != 'signed' OR referred) AND json_extract(result, '$.total') > 0
+                 AND id NOT IN (SELECT json_extract(value, '$.id') FROM reviews, json_each(details, '$.combined'))
                  AND NOT coalesce(json_extract(result, '$.quality_control'), 0)
                ORDER BY 'critical_value' NOT IN (SELECT value FROM json_each(result, '$.flags')),
-                        status != 'complete', sequence
+                        referred, status != 'complete', sequence
                LIMIT 1""",
             (apart_from,),
         ).fetchone()

@@ -13,10 +13,13 @@ from leukoscope.reports.text import NOTICE
 from leukoscope.review.editor import ConflictError
 from leukoscope.service.control.controller import Controller
 from leukoscope.service.web import (
+    backup,
+    film,
     guards,
     history,
     instrument,
     last_scan,
+    lis,
     quality,
     review,
     teach,
@@ -57,7 +60,7 @@ def create_app(controller: Controller) -> Flask:
     app.extensions["focus_meter"] = FocusMeter()
     app.jinja_env.filters.update(name=name_of, minute=laboratory_time)
     app.jinja_env.globals.update(notice=NOTICE, simulated=controller.config.simulated)
-    for views in (instrument, last_scan, upload, review, trail, history, teach, quality):
+    for views in (instrument, last_scan, upload, review, film, trail, history, teach, quality, lis, backup):
         app.register_blueprint(views.views)
     _add_door(app, controller)
     app.after_request(guards.add_headers)

@@ -30,7 +30,8 @@ def page() -> str:
             pages["Newer"] = urlencode({**conditions, "after": first})
         if list_scans(database, replace(search, before=last, after=None), 1):
             pages["Older"] = urlencode({**conditions, "before": last})
-    return render_template("history.html", scans=scans, search=search, pages=pages, flags=MEANINGS)
+    room = controller().store.slides_left()
+    return render_template("history.html", scans=scans, search=search, pages=pages, flags=MEANINGS, room=room)
 
 
 @views.get("/next")

@@ -34,5 +34,6 @@ def last_scan() -> dict[str, Any]:
     return {
         # Only a count of saved fields has `fields`.
         "last": next((result for result in recent if "fields" not in result), None),
+        "slides_left": controller().store.slides_left(),
         "glass": current_app.extensions["glass"].scanned_as,
     }

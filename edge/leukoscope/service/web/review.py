@@ -1,7 +1,8 @@
 """The review of one slide, and its reports."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from flask import Blueprint, Response, abort, g, render_template, request
 from markupsafe import escape
@@ -9,82 +10,105 @@ from pydantic import Field
 from werkzeug.utils import secure_filename
 
 from leukoscope.domain.cell import Cell
-from leukoscope.domain.classes import urgency
+from leukoscope.domain.film import FEWEST_RED_CELLS
+from leukoscope.domain.morphology import FINDINGS, GRADE_WORDS
 from leukoscope.domain.request import ScanRequest
-from leukoscope.domain.result import Result, without_cells
+from leukoscope.domain.result import Result
 from leukoscope.images import decode_image
 from leukoscope.reports import MEDIA_TYPES
-from leukoscope.reports.content import cautions, content_of
 from leukoscope.reports.formats import report_text
 from leukoscope.reports.gallery import shown_cells
 from leukoscope.reports.page import PAPER_POLICY
-from leukoscope.reports.text import title
-from leukoscope.review.draft import labels_on_offer, obstacle_to_signing, relabelled
-from leukoscope.review.editor import MAX_COMMENT_LETTERS, ConflictError, ReviewEditor, namesakes, undoable
-from leukoscope.review.record import Review, read_review
+from leukoscope.review.draft import relabelled
+from leukoscope.review.editor import MAX_COMMENT_LETTERS, ConflictError, ReviewEditor, namesakes
+from leukoscope.review.record import Review, review_of
 from leukoscope.service.web.context import Body, body, controller
 from leukoscope.service.web.once import once
-from leukoscope.vision.patch import PATCH_UM
+from leukoscope.service.web.state import review_json
+from leukoscope.store.film import cell_picture
+from leukoscope.vision.image import Image
+from leukoscope.vision.patch import PATCH_PX, resize
 
 views = Blueprint("review", __name__)
 
 
-class _Step(Body):
+class Step(Body):
+    """A change, with the version of the review that its author saw."""
+
     version: int
 
 
-class _Labels(_Step):
+SomeStep = TypeVar("SomeStep", bound=Step)
+
+
+class _Labels(Step):
     labels: dict[int, str]
 
 
-class _Comment(_Step):
+class _Comment(Step):
     comment: str
 
 
-class _Sample(_Step):
+class _Sample(Step):
     sample: ScanRequest
 
 
-class _Signature(_Step):
+class _Smudges(Step):
+    as_lymphocytes: bool
+
+
+class _Ranges(Step):
+    name: str | None
+
+
+class _OtherScan(Step):
+    other: str
+
+
+class _Named(Step):
     reviewer: str
-    """The name that the signer saw. It is taken on trust only where the page has no accounts."""
+    """The name that its author saw. It is taken on trust only where the page has no accounts."""
+
+
+class _Signature(_Named):
     beside: list[int] = Field(default_factory=list)
+
+
+class _Referral(_Named):
+    note: str | None
 
 
 def stored_review(scan_id: str) -> Review:
     """A review, read in a transaction of its own."""
-    with controller().store.database.reading() as sql:
-        return read_review(sql, scan_id)
+    return review_of(controller().store, scan_id)
 
 
-def gallery_json(cells: dict[int, Cell]) -> dict[str, Any]:
-    """What the gallery needs besides the cells themselves."""
-    keys = labels_on_offer(cells.values())
-    return {"keys": keys, "order": sorted(keys, key=urgency), "patch_um": PATCH_UM}
-
-
-def cell_json(review: Review, key: int) -> dict[str, Any]:
-    """A cell as the model called it, with the label that a person has `given`, if any."""
-    cell = review.cells[key]
-    return {
-        **cell.to_json(),
-        "id": key,
-        "scan_id": review.document["id"],
-        "given": review.labels.get(key),
-        "readable": cell.readable,
-        "cut": cell.cut,
-    }
+def save(
+    scan_id: str, kind: type[SomeStep], act: Callable[[ReviewEditor, SomeStep], Review]
+) -> dict[str, Any]:
+    """Take the step in the request's body, and answer with the review as it then stands."""
+    step, store = body(kind), controller().store
+    reviewer = step.reviewer if isinstance(step, _Named) else g.user
+    if g.user and reviewer != g.user:
+        raise ConflictError(f"{g.user} is logged in, and cannot sign under another name")
+    return review_json(act(ReviewEditor(store, scan_id, step.version, reviewer), step), store.report)
 
 
 @views.get("/scans/<scan_id>")
 def page(scan_id: str) -> str:
-    review = stored_review(scan_id)
-    return render_template("review.html", result=review.document, max_comment=MAX_COMMENT_LETTERS)
+    return render_template(
+        "review.html",
+        result=stored_review(scan_id).document,
+        max_comment=MAX_COMMENT_LETTERS,
+        findings=FINDINGS.values(),
+        grade_words=GRADE_WORDS,
+        fewest_red_cells=FEWEST_RED_CELLS,
+    )
 
 
 @views.get("/api/scans/<scan_id>")
 def state(scan_id: str) -> dict[str, Any]:
-    return _state(stored_review(scan_id))
+    return review_json(stored_review(scan_id), controller().store.report)
 
 
 @views.get("/api/scans/<scan_id>/namesakes")
@@ -96,43 +120,76 @@ def other_scans(scan_id: str) -> list[Result]:
 @views.post("/api/scans/<scan_id>/labels")
 @once
 def label(scan_id: str) -> dict[str, Any]:
-    step = body(_Labels)
-    return _state(_editor(scan_id, step).label(step.labels))
+    return save(scan_id, _Labels, lambda editor, step: editor.label(step.labels))
 
 
 @views.post("/api/scans/<scan_id>/comment")
 @once
 def comment(scan_id: str) -> dict[str, Any]:
-    step = body(_Comment)
-    return _state(_editor(scan_id, step).comment(step.comment))
+    return save(scan_id, _Comment, lambda editor, step: editor.comment(step.comment))
 
 
 @views.post("/api/scans/<scan_id>/sample")
 @once
 def describe(scan_id: str) -> dict[str, Any]:
-    step = body(_Sample)
-    return _state(_editor(scan_id, step).describe(step.sample))
+    return save(scan_id, _Sample, lambda editor, step: editor.describe(step.sample))
+
+
+@views.post("/api/scans/<scan_id>/smudges")
+@once
+def smudges(scan_id: str) -> dict[str, Any]:
+    return save(
+        scan_id, _Smudges, lambda editor, step: editor.count_smudges_as_lymphocytes(step.as_lymphocytes)
+    )
+
+
+@views.post("/api/scans/<scan_id>/ranges")
+@once
+def ranges(scan_id: str) -> dict[str, Any]:
+    return save(scan_id, _Ranges, lambda editor, step: editor.choose_ranges(step.name))
+
+
+@views.post("/api/scans/<scan_id>/combine")
+@once
+def combine(scan_id: str) -> dict[str, Any]:
+    return save(scan_id, _OtherScan, lambda editor, step: editor.combine(step.other))
+
+
+@views.post("/api/scans/<scan_id>/separate")
+@once
+def separate(scan_id: str) -> dict[str, Any]:
+    return save(scan_id, _OtherScan, lambda editor, step: editor.separate(step.other))
 
 
 @views.post("/api/scans/<scan_id>/undo")
 @once
 def undo(scan_id: str) -> dict[str, Any]:
-    return _state(_editor(scan_id, body(_Step)).undo())
+    return save(scan_id, Step, lambda editor, _: editor.undo())
+
+
+@views.post("/api/scans/<scan_id>/refer")
+@once
+def refer(scan_id: str) -> dict[str, Any]:
+    return save(scan_id, _Referral, lambda editor, step: editor.refer(step.note))
 
 
 @views.post("/api/scans/<scan_id>/sign")
 @once
 def sign(scan_id: str) -> dict[str, Any]:
-    step = body(_Signature)
-    if g.user and step.reviewer != g.user:
-        raise ConflictError(f"{g.user} is logged in, and cannot sign under another name")
-    return _state(replace(_editor(scan_id, step), reviewer=step.reviewer).sign(step.beside))
+    return save(scan_id, _Signature, lambda editor, step: editor.sign(step.beside))
 
 
-@views.get("/scans/<scan_id>/cells/<int(max=9223372036854775807):cell>.png")
+@views.post("/api/scans/<scan_id>/countersign")
+@once
+def countersign(scan_id: str) -> dict[str, Any]:
+    return save(scan_id, _Signature, lambda editor, _: editor.countersign())
+
+
+@views.get("/scans/<scan_id>/cells/<int(max=9223372036854775807):cell>")
 def picture(scan_id: str, cell: int) -> Response:
     """Like every answer it is never cached, so that none is left in the browser after logging out."""
-    return Response(controller().store.patch_png(cell) or abort(404), mimetype="image/png")
+    content, media_type = cell_picture(controller().store.database, cell) or abort(404)
+    return Response(content, mimetype=media_type)
 
 
 @views.get("/scans/<scan_id>/report.<ending>")
@@ -161,40 +218,16 @@ def _tie_to_the_session(report: Response) -> None:
     report.headers["Content-Security-Policy"] = policy
 
 
-def _editor(scan_id: str, step: _Step) -> ReviewEditor:
-    return ReviewEditor(controller().store, scan_id, step.version, g.user)
-
-
-def _state(review: Review) -> dict[str, Any]:
-    document = review.document
-    content = content_of(document, controller().config.report)
-    return {
-        **gallery_json(review.cells),
-        "version": review.version,
-        "result": without_cells(document),
-        "details": review.details,
-        "cautions": [*cautions(document), *document.get("errors", [])],
-        "lines": [
-            {
-                **line._asdict(),
-                "percent": line.percent and line.percent._asdict(),
-                "absolute": line.absolute and line.absolute._asdict(),
-            }
-            for line in content.lines
-        ],
-        "wbc": content.wbc and (content.wbc.corrected or content.wbc.given),
-        "flags": {title(flag): meaning for flag, meaning in content.flags.items()},
-        "obstacle": obstacle_to_signing(document),
-        "next_revision": len(review.issued),
-        "undoable": [edit.old.labels | edit.old.details for edit in undoable(review)],
-        "cells": [cell_json(review, key) for key in review.cells],
-    }
-
-
 def _pictured(review: Review, document: Result) -> list[Cell]:
     """The cells that this revision's report shows, with their patches."""
     labels = {cell["id"]: cell["label"] for cell in document["cells"]}
     cells = relabelled({key: review.cells[key] for key in labels}, labels)
     keys = {id(cell): key for key, cell in cells.items()}
-    pngs = ((cell, controller().store.patch_png(keys[id(cell)])) for cell in shown_cells(cells.values()))
-    return [replace(cell, patch=decode_image(png, "a stored cell")) for cell, png in pngs if png]
+    return [replace(cell, patch=_patch(keys[id(cell)])) for cell in shown_cells(cells.values())]
+
+
+def _patch(cell_id: int) -> Image | None:
+    """A cell that a reviewer added has only the picture of its field."""
+    store = controller().store
+    content = store.patch_png(cell_id) or (cell_picture(store.database, cell_id) or (None,))[0]
+    return resize(decode_image(content, "a stored cell"), PATCH_PX, PATCH_PX) if content else None

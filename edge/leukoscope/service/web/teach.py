@@ -12,7 +12,8 @@ from leukoscope.review.record import Review
 from leukoscope.review.teaching import most_worth_labelling
 from leukoscope.service.web.context import Body, body, controller
 from leukoscope.service.web.once import once
-from leukoscope.service.web.review import cell_json, gallery_json, stored_review
+from leukoscope.service.web.review import stored_review
+from leukoscope.service.web.state import cell_json, gallery_json
 from leukoscope.store.teaching import reviewed_cells, unlabelled_cells
 
 views = Blueprint("teach", __name__)

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import ValidationError
 
+from leukoscope.domain.morphology import FINDINGS
 from leukoscope.reports.text import title
 
 _NAMES = {
@@ -11,6 +12,10 @@ _NAMES = {
     "target": "Cells to count",
     "wbc_10e9_per_l": "WBC (×10⁹/L)",
     "wbc_includes_erythroblasts": "WBC includes nucleated red cells",
+    "rbc_10e12_per_l": "Red cells (×10¹²/L)",
+    "platelets_accepted": "Platelet estimate accepted",
+    "combined": "Combined with",
+    "ranges": "Reference ranges",
     "um_per_px": "µm per pixel",
     "x_um": "The step in X",
     "y_um": "The step in Y",
@@ -29,8 +34,8 @@ _LONGEST = 200
 
 
 def name_of(key: str) -> str:
-    """What the page calls a detail, a class or a flag."""
-    return _NAMES.get(key) or title(key)
+    """What the page calls a detail, a finding, a class or a flag."""
+    return FINDINGS[key].title if key in FINDINGS else _NAMES.get(key) or title(key)
 
 
 def problem_in_words(error: ValidationError) -> str:

@@ -9,6 +9,7 @@ import { work } from "./session.js";
 
 const ANSWER_S = 8;
 const RETRY_MS = 2000;
+const SIGNATURES = ["sign", "countersign"];
 const NO_DRAFT = { isUnsaved: () => false, save() {} };
 
 export class Edits {
@@ -126,7 +127,7 @@ export class Edits {
         this.show();
       } catch (error) {
         // A signature is not kept for whoever logs in next.
-        const mayPass = error.status === 0 || error.status >= 500 || (error.status === 401 && step.kind !== "sign");
+        const mayPass = error.status === 0 || error.status >= 500 || (error.status === 401 && !SIGNATURES.includes(step.kind));
         if (!mayPass) return this.#refuse(error);
         await this.#waitToRetry(error);
       }
@@ -177,7 +178,8 @@ export class Edits {
 }
 
 export function undoableAfter(undoable, { kind, old }) {
-  if (kind === "sign") return [];
+  if (SIGNATURES.includes(kind)) return [];
+  if (kind === "refer") return undoable;
   return kind === "undo" ? undoable.slice(0, -1) : [...undoable, old];
 }
 

@@ -1,15 +1,12 @@
-// Cells in groups, with a cursor, a selection, a large view and a key for each class.
+// Cells in groups, with a cursor, a selection and a key for each class.
 
+import { furnishInspector, inspect, isTicked, percent, pictureOf } from "./inspector.js";
 import { isCommand, onKey, takesText } from "./keys.js";
-import { element, find, on, setAttributes, title } from "./page.js";
-
-const SCALE_BAR_UM = 10;
-
-const pictureOf = (cell) => `/scans/${cell.scan_id}/cells/${cell.id}.png`;
-const isTicked = (cell) => Boolean(cell.given) && !cell.unsaved;
-const percent = (cell) => `${Math.floor(100 * cell.confidence)}%`;
+import { element, find, on, title } from "./page.js";
+import { onPane, pane } from "./panes.js";
 
 export class Gallery {
+  patchUm;
   #root = find("#gallery");
   #cells = new Map();
   #tiles = new Map();
@@ -17,6 +14,7 @@ export class Gallery {
   #order = [];
   #keys = {};
   #groupOrder = [];
+  #notCounted = [];
   #cursor = null;
   #anchor = null;
   /** Chosen one by one, and still selected when the cursor moves on. */
@@ -28,7 +26,7 @@ export class Gallery {
   #loader = new IntersectionObserver((entries) => this.#loadPictures(entries), { root: this.#root, rootMargin: "200px" });
 
   /** The owner has `groupOf(cell)`, `compare(a, b)`, `label(labels)`, which says whether it took them,
-   * `undo()` and `emptyText`; and perhaps `chose(cell)`, `pictureOf(cell)` and `keys`, further actions on the selection. */
+   * `undo()` and `emptyText`; and perhaps `giveOnFilm(label)`, and `keys`, further actions on the selection. */
   constructor(owner) {
     this.#owner = owner;
     this.#root.addEventListener("click", (event) => this.#click(event));
@@ -37,7 +35,27 @@ export class Gallery {
     this.#button(find("#many"), () => this.#setMany(!this.#many));
     on(find("#show-keys"), "click", () => find("#keys").showModal());
     for (const dialog of document.querySelectorAll("dialog")) dialog.addEventListener("close", () => this.focus());
+    onPane(() => this.reveal());
     this.focus();
+  }
+
+  get cells() {
+    return [...this.#cells.values()];
+  }
+
+  /** The cell in the large view. */
+  get current() {
+    return this.#cells.get(this.#cursor);
+  }
+
+  isCounted(cell) {
+    return !this.#notCounted.includes(cell.given ?? cell.label);
+  }
+
+  /** Select one cell, and no other. */
+  choose(id) {
+    this.#cursor = id;
+    this.#setMany(false);
   }
 
   focus() {
@@ -45,8 +63,10 @@ export class Gallery {
   }
 
   /** Show the cells with the labels that they will have once every edit is saved. */
-  show({ cells, keys, order, patch_um }, { values, unsaved }) {
-    if (!this.#groupOrder.length) this.#furnish(keys, order, patch_um);
+  show(state, { values, unsaved }) {
+    if (!this.#groupOrder.length) this.#furnish(state);
+    // An added cell whose adding is being undone is gone already.
+    const cells = state.cells.filter((cell) => !cell.added || values[cell.id]);
     this.#cells = new Map(cells.map((cell) => [cell.id, { ...cell, given: values[cell.id], unsaved: cell.id in unsaved }]));
     this.#arrange();
     if (this.#cells.has(this.#cursor)) return this.#mark();
@@ -92,15 +112,12 @@ export class Gallery {
     return button;
   }
 
-  #furnish(keys, order, patchUm) {
-    this.#keys = keys;
-    this.#groupOrder = order;
-    for (const [label, key] of Object.entries(keys)) {
-      const button = element("button", { label }, key ? element("kbd", {}, key) : "", title(label));
-      find("#palette").append(this.#button(button, () => this.#label(() => label)));
-    }
-    setAttributes(find("#large rect"), { x: "5%", y: "94%", height: 3, width: `${(100 * SCALE_BAR_UM) / patchUm}%` });
-    setAttributes(find("#large text"), { x: "5%", y: "94%", dy: -6 }).textContent = `${SCALE_BAR_UM} µm`;
+  #furnish({ keys, order, not_counted, patch_um }) {
+    [this.#keys, this.#groupOrder, this.#notCounted, this.patchUm] = [keys, order, not_counted, patch_um];
+    furnishInspector(keys, patch_um, (label) => {
+      this.focus();
+      pane() === "film" ? this.#owner.giveOnFilm(label) : this.#label(() => label);
+    });
   }
 
   #arrange() {
@@ -122,7 +139,7 @@ export class Gallery {
       this.#groups.set(name, element("section", { label: name, role: "group", ariaLabel: title(name) }, heading, tiles));
     }
     const group = this.#groups.get(name);
-    group.querySelector("h2 span").textContent = cells.length;
+    group.querySelector("h2 span").textContent = `${cells.length}${this.#notCounted.includes(name) ? ", not counted" : ""}`;
     arrange(group.lastChild, cells.map((cell) => this.#tile(cell)));
     return group;
   }
@@ -163,7 +180,7 @@ export class Gallery {
   #isScrolledAway() {
     const view = this.#root.getBoundingClientRect();
     const boxes = [this.#cursor, ...this.#selection].map((id) => this.#tiles.get(id).getBoundingClientRect());
-    return view.height > 0 && !boxes.some(({ top, bottom }) => bottom > view.top && top < view.bottom);
+    return !boxes.some(({ top, bottom }) => bottom > view.top && top < view.bottom);
   }
 
   #mark() {
@@ -173,22 +190,9 @@ export class Gallery {
       tile.classList.toggle("cursor", id === this.#cursor);
     }
     find("#selected").textContent = this.#many || this.#kept.size || selection.size > 1 ? `${selection.size} selected` : "";
-    if (this.#cursor !== null) this.#enlarge(this.#cells.get(this.#cursor));
-  }
-
-  #enlarge(cell) {
-    this.#root.setAttribute("aria-activedescendant", `cell-${cell.id}`);
-    const large = find("#large img");
-    if (large.getAttribute("src") !== pictureOf(cell)) Object.assign(large, { src: pictureOf(cell), hidden: false });
-    find("#large svg").removeAttribute("hidden");
-    const label = cell.given ?? cell.label;
-    const remarks = [!cell.readable && "Stain or focus is outside what the model reads.", cell.cut && "Cut by the frame."];
-    find("#call").replaceChildren(
-      element("h2", { className: "dot", label }, title(label), isTicked(cell) ? " ✓" : ""),
-      element("p", {}, `Model: ${title(cell.best_label)}, ${percent(cell)}.`),
-      element("p", { className: "faint" }, [`Runner-up: ${title(cell.runner_up)}.`, ...remarks].filter(Boolean).join(" ")),
-    );
-    for (const button of find("#palette").children) button.ariaPressed = button.dataset.label === label;
+    if (!this.current) return;
+    this.#root.setAttribute("aria-activedescendant", `cell-${this.#cursor}`);
+    inspect(this.current, this.isCounted(this.current));
   }
 
   #label(labelOf) {
@@ -227,24 +231,29 @@ export class Gallery {
   /** Act on a key, and say whether it was ours. */
   #press(event) {
     const onControl = ["Enter", " "].includes(event.key) && event.target.closest("button, a");
-    const isAway = !find(".inspector").checkVisibility() && !isCommand(event);
-    if (takesText(event.target) || onControl || isAway || event.altKey || this.#cursor === null) return false;
+    if (takesText(event.target) || onControl || event.altKey) return false;
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     const label = Object.keys(this.#keys).find((name) => this.#keys[name] === key);
+    const anywhere = isCommand(event)
+      ? { z: once(event, () => event.shiftKey || this.#owner.undo()) }
+      : { "?": () => find("#keys").showModal() };
+    const onFilm = label && !isCommand(event) && pane() === "film" && once(event, () => this.#owner.giveOnFilm(label));
+    const action = anywhere[key] || onFilm || (pane() === "cells" && this.current && this.#actions(event, key, label)[key]);
+    if (action) action();
+    return Boolean(action);
+  }
+
+  #actions(event, key, label) {
     const tile = this.#tiles.get(this.#cursor);
     const group = tile.closest("section");
     const go = (id) => this.#go(id, { extend: event.shiftKey });
-    // A key held down must not label cells that nobody has looked at.
-    const once = (action) => () => event.repeat || action();
-    const onSeen = (action) => once(() => (this.#isScrolledAway() ? this.reveal() : action()));
-    const withControl = {
-      z: once(() => event.shiftKey || this.#owner.undo()),
-      a: () => {
-        this.#kept.clear();
-        this.#go(this.#cursor, { spread: [...group.lastChild.children].map((member) => member.cellId) });
-      },
+    const onSeen = (action) => once(event, () => (this.#isScrolledAway() ? this.reveal() : action()));
+    const selectGroup = () => {
+      this.#kept.clear();
+      this.#go(this.#cursor, { spread: [...group.lastChild.children].map((member) => member.cellId) });
     };
-    const plain = {
+    if (isCommand(event)) return { a: selectGroup };
+    return {
       ArrowLeft: () => go(this.#order[this.#order.indexOf(this.#cursor) - 1]),
       ArrowRight: () => go(this.#order[this.#order.indexOf(this.#cursor) + 1]),
       ArrowUp: () => go(this.#inNextRow(tile, -1)),
@@ -255,14 +264,10 @@ export class Gallery {
       End: () => go(this.#order.at(-1)),
       Enter: onSeen(() => this.#label((cell) => cell.given ?? cell.best_label)),
       Escape: () => this.#setMany(false),
-      " ": once(() => this.#toggle(this.#cursor)),
-      "?": () => find("#keys").showModal(),
+      " ": once(event, () => this.#toggle(this.#cursor)),
       ...(label && { [key]: onSeen(() => this.#label(() => label)) }),
       ...(this.#owner.keys?.[key] && { [key]: onSeen(() => this.act(this.#owner.keys[key])) }),
     };
-    const action = (event.ctrlKey || event.metaKey ? withControl : plain)[key];
-    action?.();
-    return Boolean(action);
   }
 
   #inNextRow(from, direction) {
@@ -272,6 +277,9 @@ export class Gallery {
     return beyond.findLast((tile) => tile.offsetTop === top && tile.offsetLeft <= from.offsetLeft)?.cellId;
   }
 }
+
+/** A key held down must not label cells that nobody has looked at. */
+const once = (event, action) => () => event.repeat || action();
 
 /** Make these the children, moving only those that are out of place. */
 function arrange(parent, children) {

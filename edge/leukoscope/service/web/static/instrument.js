@@ -10,6 +10,7 @@ import "./upload.js";
 const ANSWER_S = 4;
 // The live view keeps the lamp on, so it stops by itself when nobody is there.
 const UNATTENDED_MS = 5 * 60_000;
+const FEW_SLIDES = 20;
 const TONES = { idle: "good", fault: "bad", offline: "bad", scanning: "warn", moving: "warn" };
 const JOG_KEYS = {
   ArrowLeft: ["x_um", -1], ArrowRight: ["x_um", 1], ArrowUp: ["y_um", -1], ArrowDown: ["y_um", 1],
@@ -31,9 +32,17 @@ function progressText({ phase, cells, target, fields, time_left_s }) {
 
 function showLast(last) {
   const shortfall = last.status === "complete" ? "" : `, ${last.status} (${last.reason})`;
+  const doubt = last.review === "signed" || last.verified_at_site ? "" : ", unverified";
+  const critical = last.flags.includes("critical_value") ? ". Critical value" : "";
+  find("#last").classList.toggle("bad", Boolean(critical));
   const name = last.sample_id ?? `Scan ${last.sequence}`;
-  find("#last span").textContent = `${name}: ${last.total} white cells, ${last.review}${shortfall}`;
+  find("#last span").textContent = `${name}: ${last.total} white cells, ${last.review}${shortfall}${doubt}${critical}`;
   find("#last a").href = `/scans/${last.id}`;
+}
+
+function showRoom(slides) {
+  const textContent = `Room for ${slides.toLocaleString("en")} more ${slides === 1 ? "slide" : "slides"}`;
+  Object.assign(find("#room"), { textContent, className: slides < FEW_SLIDES ? "chip warn" : "faint" });
 }
 
 /** Not on a touch screen, where it would raise the keyboard over the page. */
@@ -69,7 +78,9 @@ async function refresh() {
   const ask = (path) => api(path, null, { seconds: ANSWER_S });
   // In this order, so that a scan that has just ended is the last one.
   const now = await ask("/api/status");
-  show({ ...now, last: now.scan_id ? null : (await ask("/api/last-scan")).last });
+  const { last = null, slides_left } = now.scan_id ? {} : await ask("/api/last-scan");
+  show({ ...now, last });
+  if (slides_left !== undefined) showRoom(slides_left);
   const scan = status.scan_id ?? status.last?.id;
   const stage = [scan, status.state, status.progress?.fields, status.progress?.cells].join();
   if (stage === mapped) return;

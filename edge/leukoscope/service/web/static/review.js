@@ -1,34 +1,55 @@
 import { Comment } from "./comment.js";
+import { attachCounting, showCounting } from "./counting.js";
 import { api } from "./device.js";
 import { Edits, labelsOf } from "./edits.js";
+import { Film, toggleFilm } from "./film.js";
+import { attachFindings, showFindings } from "./findings.js";
 import { Gallery } from "./gallery.js";
 import { isCommand, onKey } from "./keys.js";
-import { attempt, complain, find, on } from "./page.js";
-import { showPane } from "./panes.js";
+import { attempt, complain, find, on, title } from "./page.js";
+import { pane, showPane } from "./panes.js";
 import { sampleOf } from "./sample.js";
-import { flagItems, namesakeItems, showSummary } from "./summary.js";
+import { Signing } from "./signing.js";
+import { namesakeItems, showSummary } from "./summary.js";
 
-const path = `/api/scans/${find("main").dataset.scan}`;
+const { scan } = find("main").dataset;
+const path = `/api/scans/${scan}`;
 const sampleForm = find("#sample-dialog form");
-const signForm = find("#sign-dialog form");
+
+/** What each kind of change sends, given its own values and the details as they will then stand. */
+const BODIES = {
+  labels: (labels) => ({ labels }),
+  grades: (grades) => ({ grades }),
+  comment: ({ comment }) => ({ comment }),
+  ranges: ({ ranges }) => ({ name: ranges }),
+  smudges: ({ smudges_as_lymphocytes }) => ({ as_lymphocytes: smudges_as_lymphocytes }),
+  platelets: (_, { platelets_accepted, rbc_10e12_per_l }) => ({ accepted: platelets_accepted, rbc_10e12_per_l }),
+  sample: (_, { sample_id, wbc_10e9_per_l, wbc_includes_erythroblasts }) => ({
+    sample: { sample_id, wbc_10e9_per_l, wbc_includes_erythroblasts },
+  }),
+};
 
 let amending = false;
 let summarised = null;
-let beside = [];
+let namesakes = [];
 
 const comment = new Comment(find("#comment"));
 const edits = new Edits({ load, send, show, draft: comment });
+const label = (labels) => mayChange() && Boolean(edits.label(labels));
 const gallery = new Gallery({
   groupOf: (cell) => cell.given ?? cell.label,
   compare: (a, b) => a.confidence - b.confidence,
-  label: (labels) => mayChange() && Boolean(edits.label(labels)),
+  label,
   undo,
+  giveOnFilm: (name) => film.give(name),
   emptyText: "No cells were found on this slide.",
 });
+const film = new Film(scan, gallery, { label, mayChange, add });
+const signing = new Signing(edits, { findNamesakes, askForSampleId, signs: () => (amending = false) });
 
 const withValues = (state) => ({ ...state, values: { ...labelsOf(state.cells), ...state.details } });
 const isSigned = () => edits.saved.result.review === "signed";
-const isLocked = () => edits.has("sign") || (isSigned() && !amending);
+const isLocked = () => signing.isUnderWay || (isSigned() && !amending);
 
 async function load() {
   const state = withValues(await api(path));
@@ -37,75 +58,59 @@ async function load() {
   return state;
 }
 
-async function send({ kind, values, signature }, saved, options) {
-  const { comment: text, ...sample } = { ...saved.details, ...values };
-  const body = { labels: { labels: values }, comment: { comment: text }, sample: { sample }, sign: signature }[kind];
-  return withValues(await api(`${path}/${kind}`, { version: saved.version, ...body }, options));
+async function send({ kind, values, body }, saved, options) {
+  const content = body ?? BODIES[kind]?.(values, { ...saved.details, ...values });
+  return withValues(await api(`${path}/${kind}`, { version: saved.version, ...content }, options));
 }
 
 function show() {
   const state = edits.saved;
-  const { obstacle, next_revision: next } = state;
   if (state !== summarised) showSummary(state);
   if (state.result.sample_id !== summarised?.result.sample_id) attempt(findNamesakes);
   summarised = state;
   gallery.show(state, edits);
+  film.redraw();
   comment.show(isLocked());
-  const closed = isSigned() && !amending;
-  const action = next > 1 ? `Sign revision ${next}` : "Sign";
-  Object.assign(find("#show-sign"), { textContent: action, disabled: edits.has("sign"), hidden: closed });
-  find("#amend").hidden = find("#next").hidden = !closed;
-  find("#obstacle").textContent = isSigned() ? "A further change starts a new revision." : obstacle;
+  showFindings(edits, isLocked());
+  showCounting(edits, namesakes, isLocked());
+  showClosing(state);
   for (const button of [find("#show-sample"), ...find("#palette").children]) button.disabled = isLocked();
 }
 
+function showClosing({ result, obstacle, obstacle_to_countersigning, next_revision: next }) {
+  const closed = isSigned() && !amending;
+  const action = next > 1 ? `Sign revision ${next}` : "Sign";
+  Object.assign(find("#show-sign"), { textContent: action, disabled: signing.isUnderWay, hidden: closed || result.quality_control });
+  Object.assign(find("#show-countersign"), { disabled: signing.isUnderWay, hidden: !closed || obstacle_to_countersigning });
+  Object.assign(find("#show-refer"), { textContent: result.referral ? "Withdraw referral" : "Refer", hidden: result.quality_control });
+  find("#amend").hidden = !closed;
+  find("#next").hidden = !closed && !result.referral;
+  find("#obstacle").textContent = isSigned() ? (closed ? "" : "A change starts a new revision.") : obstacle;
+}
+
 async function findNamesakes() {
-  const others = await api(`${path}/namesakes`);
-  find("#namesakes").replaceChildren(...namesakeItems(others));
-  return others;
+  namesakes = await api(`${path}/namesakes`);
+  find("#namesakes").replaceChildren(...namesakeItems(namesakes));
+  showCounting(edits, namesakes, isLocked());
+  return namesakes;
 }
 
 function mayChange() {
-  if (edits.has("sign")) complain("This slide is being signed.", () => edits.has("sign"));
+  if (signing.isUnderWay) complain("This slide is being signed.", () => signing.isUnderWay);
   else if (isLocked()) complain("This slide is signed. Press Amend to change it.", isLocked);
   return !isLocked();
+}
+
+/** The device gives the cell its id, so there is nothing to lay over what is saved. */
+function add({ field, x_px, y_px }, name) {
+  const body = { field: field.number, x_px, y_px, label: name };
+  return edits.add({ kind: "add", words: `${title(name)}: a missed cell`, body, values: {}, old: {} });
 }
 
 function undo() {
   if (!edits.undoable.length || !mayChange()) return;
   if ("comment" in edits.undoable.at(-1)) comment.release();
   gallery.select(edits.undo());
-}
-
-async function offerToSign() {
-  gallery.focus();
-  // The dialog must show what will be signed, and keys may be pressed while it is being prepared.
-  let state, namesakes;
-  while (true) {
-    if (!(await edits.whenSaved())) return;
-    if (state === edits.saved) break;
-    state = edits.saved;
-    namesakes = await findNamesakes();
-  }
-  if (state.obstacle) return complain(`This cannot be signed: ${state.obstacle}.`, () => edits.saved.obstacle === state.obstacle);
-  if (find("dialog[open]")) return;
-  const { sample_id, total, reclassified } = state.result;
-  find("#signing").textContent =
-    `${sample_id}, revision ${state.next_revision}: ${total} white cells, ${reclassified} reclassified.`;
-  find("#signing-flags").replaceChildren(...flagItems(state, ""));
-  Object.assign(find("#signing-beside"), { hidden: !namesakes.length, disabled: !namesakes.length });
-  find("#signing-beside ul").replaceChildren(...namesakeItems(namesakes));
-  signForm.reset();
-  beside = namesakes.map((other) => other.sequence);
-  find("#sign-dialog").showModal();
-  signForm.elements.reviewer.focus();
-}
-
-function sign() {
-  const reviewer = signForm.elements.reviewer.value;
-  find("#sign-dialog").close();
-  amending = false;
-  edits.add({ kind: "sign", words: `Signature of ${reviewer}`, signature: { reviewer, beside } });
 }
 
 function writeComment() {
@@ -123,6 +128,11 @@ function editSample() {
   sample_id.select();
 }
 
+function askForSampleId() {
+  editSample();
+  complain("This slide has no sample id. Give one before you sign.", () => !sampleForm.elements.sample_id.value);
+}
+
 async function saveSample() {
   const { target, ...sample } = sampleOf(sampleForm);
   edits.change("sample", sample, `Sample id: ${sample.sample_id ?? "none"}; WBC: ${sample.wbc_10e9_per_l ?? "none"}`);
@@ -130,9 +140,10 @@ async function saveSample() {
 }
 
 comment.attach(edits);
+attachFindings(edits);
+attachCounting(edits);
 await attempt(() => edits.load());
-on(find("#show-sign"), "click", offerToSign);
-on(signForm, "submit", sign);
+if (location.hash === "#film") showPane("film");
 on(find("#show-sample"), "click", editSample);
 on(sampleForm, "submit", saveSample);
 on(find("#amend"), "click", () => {
@@ -141,11 +152,11 @@ on(find("#amend"), "click", () => {
   gallery.focus();
 });
 onKey((event) => {
-  const control = event.ctrlKey || event.metaKey;
   const letter = !isCommand(event) && event.key.toLowerCase();
-  if (event.key === "Enter" && control) attempt(offerToSign);
-  else if (event.key === "Escape" && event.target === find("#comment")) gallery.focus();
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) attempt(() => signing.offer("sign"));
+  else if (event.key === "Escape" && event.target === find("#comment")) pane() === "cells" ? gallery.focus() : event.target.blur();
   else if (letter === "c") mayChange() && writeComment();
+  else if (letter === "f") toggleFilm();
   else if (letter === "x" && !find("#next").hidden) find("#next").click();
   else return false;
   return true;

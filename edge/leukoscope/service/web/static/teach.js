@@ -1,7 +1,6 @@
 import { api } from "./device.js";
 import { Edits, labelsOf, undoableAfter } from "./edits.js";
 import { Gallery } from "./gallery.js";
-import "./panes.js";
 import { attempt, find, on } from "./page.js";
 
 const MOST_SKIPPED = 300;
