@@ -1,5 +1,6 @@
 """Photographs, a video and a whole-slide file, made from one large picture whose white cells are known."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -34,11 +35,15 @@ def marks(
     truth_px: np.ndarray, found_px: Sequence, um_per_px: float, due=slice(None)
 ) -> tuple[int, int, int]:
     """How many cells were due, how many of those were found, and how many finds were of a cell found already."""
-    times = np.zeros(len(truth_px), int)
+    finds = [[] for _ in truth_px]
     for place in found_px:
         apart_um = um_per_px * np.hypot(*(truth_px - place).T)
-        times[apart_um.argmin()] += apart_um.min() < SAME_CELL_UM
-    return len(times[due]), int((times[due] > 0).sum()), int((times - 1).clip(0).sum())
+        if apart_um.min() < SAME_CELL_UM:
+            finds[apart_um.argmin()].append(place)
+    # A few of the real pictures show two cells that touch, where the truth knows of one.
+    twice = sum(um_per_px * math.dist(own[0], other) < SAME_CELL_UM for own in finds for other in own[1:])
+    found = np.array([bool(own) for own in finds])[due]
+    return len(found), int(found.sum()), twice
 
 
 def write_tiles(

@@ -31,7 +31,8 @@ _UNTURNED = (0.0, 1.0)
 _FOLLOWED_UM = 15.0
 _REACH_PX = 11
 _LEAST_AREA_PX = 40
-_CANDIDATES = 4
+_STRIP_PX = 240
+_CANDIDATES, _STRIP_CANDIDATES = 3, 8
 _TURNED_CANDIDATES = 2
 _ANGLES, _HARMONICS = 128, 16
 _ZOOM_STEP, _ZOOM_STEPS = 1.035, 5
@@ -93,9 +94,12 @@ class SameCells:
         sums = self._patterns.all @ _shifted(view).T
         shared_px = 4 * self._seen.all @ _seen(view).ravel()
         scores = sums.max(axis=1) / np.sqrt(shared_px + _LEAST_AREA_PX)
-        for other in self._likeliest(number, scores, _CANDIDATES):
-            if is_same_cell(view, self._views[other], _best_shift(sums[other])):
-                yield other, _UNTURNED
+        # A strip holds little evidence, and would be crowded out by chance likenesses between whole windows.
+        narrow = shared_px < _STRIP_PX
+        for among, most in ((~narrow, _CANDIDATES), (narrow, _STRIP_CANDIDATES)):
+            for other in self._likeliest(number, scores * among, most):
+                if is_same_cell(view, self._views[other], _best_shift(sums[other])):
+                    yield other, _UNTURNED
         for other in self._likeliest(number, self._signatures.all @ _signature(spectrum), _TURNED_CANDIDATES):
             turn = _turn(spectrum, _ring_spectra(self._views[other]))
             if turn and is_same_cell(turned(view, *turn), self._views[other], (0, 0)):
@@ -122,7 +126,7 @@ class SameCells:
         """The best sighting of each of the likeliest cells that this one is not yet known to be."""
         tried: set[int] = set()
         for other in np.argsort(-scores):
-            if len(tried) == most:
+            if len(tried) == most or scores[other] <= 0:
                 return
             if (cell := self.cell(other)) not in tried:
                 tried.add(cell)

@@ -27,6 +27,7 @@ _FINE_UM_PER_PX = THUMBNAIL_UM_PER_PX / _BINNING
 _COARSE_REACH_PX, _NEAR_REACH_PX, _FINE_REACH_PX, _BODY_REACH_PX = 32, 18, 48, 24
 _GLASS_REACH_PX = 15
 _RIM_UM = 4.0
+_SLIVER_UM = 1.5
 _SEAM_REACH_PX, _SEAM_DEPTH_PX = 75, 14
 _WORTH_A_CLOSER_LOOK = 0.33
 _LEAST_LIKENESS = 0.6
@@ -175,7 +176,10 @@ def is_same_cell(first: Surroundings, second: Surroundings, shift_px: tuple[int,
     fine_shift = _refined(first, second, shift_px)
     # A sliver's centre lies within the whole nucleus, but the centres of two slivers need not lie in each other.
     radii_um = first.nucleus_radius_um, second.nucleus_radius_um
-    if math.hypot(*fine_shift) * _FINE_UM_PER_PX > (sum if first.cut and second.cut else max)(radii_um):
+    reach_um = (
+        sum(radii_um) if first.cut and second.cut else max(radii_um) + _SLIVER_UM * (first.cut or second.cut)
+    )
+    if math.hypot(*fine_shift) * _FINE_UM_PER_PX > reach_um:
         return False
     if not (is_match(*wide) or is_match(*near) or is_match(*_shared(first.fine, second.fine, fine_shift))):
         return False
