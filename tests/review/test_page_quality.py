@@ -2,8 +2,9 @@ import pytest
 from playwright.sync_api import expect
 
 from evidence import calls, control_film, signed
+from leukoscope.quality import location
 from leukoscope.store.quality import log_entries
-from tabs import CLICK_MS, click, log_in
+from tabs import CLICK_MS, click, log_in, press, saved
 
 
 def log_of(lab):
@@ -16,6 +17,30 @@ def fill_check(page, lot):
     form.get_by_label("Stain lot").fill(lot)
     form.get_by_label("I have looked at every field").check()
     return form
+
+
+def test_a_control_film_is_scanned_marked_and_logged_from_the_page(lab, monkeypatch):
+    monkeypatch.setattr(location, "CONTROL_CELLS", 3)
+    page = lab.tab("/quality")
+    click(page, "Scan control film")
+    expect(page.locator("#last")).to_be_visible()
+    page.goto("/quality")
+    expect(page.locator("#verdict")).to_contain_text("0 marked as missed")
+    expect(page.locator("#log-check")).to_have_count(0)
+    click(page, "Mark missed cells", "link")
+    film = page.get_by_role("img", name="The scanned film")
+    expect(film).to_have_attribute("aria-busy", "false")
+    box, scale = film.bounding_box(), page.locator("#scale-bar")
+    beside_px = 15 * scale.bounding_box()["width"] / float(scale.inner_text().split()[0])
+    film.click(position={"x": box["width"] / 2 + beside_px, "y": box["height"] / 2}, delay=CLICK_MS)
+    press(page, "l")
+    expect(page.locator("#call")).to_contain_text("Added on the film")
+    saved(page)
+    click(page, "Log the check", "link")
+    fill_check(page, "WG-17").get_by_label("Your name").fill("Ada")
+    click(page, "Log the check")
+    expect(page.locator("#check header")).to_contain_text("Failed")
+    assert [(entry.missed, entry.stain_lot) for entry in log_of(lab)] == [(1, "WG-17")]
 
 
 def test_a_failed_check_shows_at_scanning_and_signing_until_one_passes(lab):
