@@ -59,13 +59,14 @@ build_venv() {
     chmod 755 "$venv"
     "$python" -m venv --system-site-packages "$venv"
     # apt's picamera2 was built against apt's numpy, so pip must not put another in front of it.
+    # The pinned imagecodecs needs numpy 2, so pip chooses that one too.
     {
-        sed '/^numpy\b/d' "$constraints"
+        sed '/^numpy\b/d; /^imagecodecs\b/d' "$constraints"
         "$python" -c 'import numpy; print("numpy==" + numpy.__version__)'
     } >"$venv/constraints.txt"
     # The first gpiozero 2.0.1 ignores the choice of GPIO chip, which a Pi 5 needs.
     "$venv/bin/python" -m pip install --constraint "$venv/constraints.txt" \
-        "$source" 'gpiozero>=2.0.1.post3' pyserial
+        "${source}[phone]" 'gpiozero>=2.0.1.post3' pyserial
 }
 
 check_venv() {
