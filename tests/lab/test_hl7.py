@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 from devices import rig_file
 from leukoscope.cli.main import main
 from leukoscope.config.report import ReportSection
+from leukoscope.reports.content import content_of
+from leukoscope.reports.findings import findings
 from leukoscope.reports.formats import report_text
 from leukoscope.store.scans import Store
 from listeners import Heard, plain, validated
@@ -80,6 +82,26 @@ def test_a_laboratorys_own_codes_come_first_and_an_empty_one_leaves_the_observat
     ]
     assert "flags" not in heard.observations
     assert heard.segments("OBR")[0][4].startswith("DIFF^")
+
+
+def test_every_observation_can_be_given_a_code_but_no_misspelt_one_and_no_code_twice(signed):
+    estimate = {
+        "per_1000_red_cells": 20,
+        "rbc_10e12_per_l": 4,
+        "platelets_10e9_per_l": 80,
+        "lower_bound": False,
+    }
+    document = {key: value for key, value in signed.items() if key != "report"} | {
+        "platelet_estimate": estimate
+    }
+    document["absolute"] = {**signed["absolute"], "corrected_for_erythroblasts": True}
+    keys = [finding.key for finding in findings(document, content_of(document, ReportSection()))]
+    codes = {key: f"L{number}" for number, key in enumerate([*keys, "flags", "comment"])}
+    assert list(message(document, codes=codes).observations) == list(codes.values())
+    with pytest.raises(ValueError, match="did you mean neutrophil_percent"):
+        message(signed, codes={"neutrophils_percent": "NE"})
+    with pytest.raises(ValueError, match="NE is the code of two"):
+        message(signed, codes={"neutrophil_percent": "NE", "neutrophil_absolute": "NE"})
 
 
 TYPED = st.lists(st.sampled_from([*'|^~\\&"# aé血🩸', "\\F\\", "OBX|9|"]), min_size=1, max_size=7).map(

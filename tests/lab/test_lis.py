@@ -12,6 +12,7 @@ from brokers import wait_until
 from certificates import write_certificate
 from devices import Served, device, rig_file
 from leukoscope.config.file import load_config
+from leukoscope.doctor.checks import examine
 from leukoscope.domain.request import ScanRequest
 from leukoscope.errors import ConfigError, InputError
 from leukoscope.service.lis.standing import dismiss, send_again, standing_of
@@ -213,6 +214,16 @@ def test_results_wait_for_a_listener_that_is_down(tmp_path):
         with Listener(port=port) as listener:
             lab.settled()
     assert summary(listener) == [("S-1", "F")]
+
+
+def test_doctor_tries_the_link_and_sends_nothing(tmp_path):
+    def verdict():
+        return next(finding.status for finding in examine(rig) if finding.check == "LIS")
+
+    with Listener() as listener:
+        rig = rig_file(tmp_path, lis=listener.table())
+        assert (verdict(), listener.heard) == ("ok", [])
+    assert verdict() == "failed"
 
 
 def test_tls_checks_the_listener_and_proves_the_device(tmp_path):

@@ -34,8 +34,9 @@ class BugReport:
         self.left_out: dict[str, str] = {}
         self._summary = {"schema": SCHEMA, "versions": _versions(), **findings}
         self._files: dict[str, bytes] = {}
-        mqtt = config.mqtt if config else None
-        self._site_names = [name for name in (mqtt.host, mqtt.username) if name] if mqtt else []
+        mqtt, lis = (config.mqtt, config.lis) if config else (None, None)
+        names = (mqtt and mqtt.host, mqtt and mqtt.username, lis and (lis.host or str(lis.folder)))
+        self._site_names = [name for name in names if name]
         if not config:
             # A rig file that was refused may hold a password under a key that we do not know.
             self.left_out |= dict.fromkeys(("config", "calibration", "log"), "it needs a valid rig file")

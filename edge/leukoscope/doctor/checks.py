@@ -47,6 +47,7 @@ def examine(config_path: Path | None) -> Iterator[Finding]:
 
 def _examine_runtime(config: Config | None) -> Iterator[Finding]:
     from leukoscope.doctor.device import Trial, check_broker, check_model
+    from leukoscope.service.lis.links import check_link
     from leukoscope.store.integrity import check_store
 
     yield _run("model", partial(check_model, config))
@@ -61,6 +62,8 @@ def _examine_runtime(config: Config | None) -> Iterator[Finding]:
             yield _run("broker", partial(check_broker, config.mqtt))
         else:
             yield Finding("broker", "skipped", "the rig file has no [mqtt] table")
+        if config.lis:
+            yield _run("LIS", partial(check_link, config.lis))
 
 
 def _run(name: str, check: Callable[[], str]) -> Finding:

@@ -1,14 +1,15 @@
 """The two ways to a LIS: MLLP, and a folder."""
 
 import asyncio
+import os
 import ssl
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import hl7
-from hl7.mllp import InvalidBlockError, open_hl7_connection
+from hl7.mllp import HL7StreamReader, HL7StreamWriter, InvalidBlockError, open_hl7_connection
 
 from leukoscope.config.broker import verifying_context
 from leukoscope.config.lis import LisSection
@@ -39,10 +40,25 @@ def link_to(lis: LisSection) -> Link:
     return partial(_drop, lis.folder) if lis.folder else Mllp(lis).send
 
 
-def _drop(folder: Path, message: Message, number: int) -> None:
+def check_link(lis: LisSection) -> str:
+    """Say that messages have a way out, or raise UnreachableError. None is sent."""
+    if lis.folder:
+        _require(lis.folder)
+        return f"{lis.folder} can be written"
+    asyncio.run(Mllp(lis).call())
+    return f"{lis.host} answers on port {lis.port}"
+
+
+def _require(folder: Path) -> None:
     # Making it would fill the mount point of a share that is not mounted, where nobody looks.
     if not folder.is_dir():
         raise UnreachableError(f"there is no folder {folder}")
+    if not os.access(folder, os.W_OK):
+        raise UnreachableError(f"cannot write in {folder}")
+
+
+def _drop(folder: Path, message: Message, number: int) -> None:
+    _require(folder)
     try:
         write_durably(folder / f"{number:010}-{message.control_id}.hl7", message.text.encode())
     except OSError as error:
@@ -60,17 +76,15 @@ class Mllp:
         """A `Link`."""
         return asyncio.run(self._exchange(message))
 
+    async def call(self) -> None:
+        """Connect, and leave."""
+        async with self._connection():
+            pass
+
     async def _exchange(self, message: Message) -> str | None:
-        lis = self._lis
-        try:
-            async with asyncio.timeout(lis.timeout_s):
-                reader, writer = await open_hl7_connection(lis.host, lis.port, ssl=self._tls)
-        except OSError as error:
-            cause = str(error) or "no answer"
-            raise UnreachableError(f"cannot reach {lis.host} on port {lis.port}: {cause}") from None
         heard = "no acknowledgement"
         try:
-            async with asyncio.timeout(lis.timeout_s):
+            async with self._connection() as (reader, writer), asyncio.timeout(self._lis.timeout_s):
                 writer.writeblock(message.text.encode())
                 while True:
                     code, control_id, reason = _acknowledgement(await reader.readblock())
@@ -78,11 +92,23 @@ class Mllp:
                         return None if code in _ACCEPTED else f"{reason or 'no reason given'} ({code})"
                     heard = "an answer that does not acknowledge this message"
         except TimeoutError:
-            raise UnansweredError(f"the LIS gave {heard} in {lis.timeout_s:g} s") from None
-        except (InvalidBlockError, ValueError):
-            raise UnansweredError("the LIS answered with something that is not MLLP") from None
+            raise UnansweredError(f"the LIS gave {heard} in {self._lis.timeout_s:g} s") from None
         except (OSError, EOFError):
             raise UnansweredError(f"the LIS closed the connection with {heard}") from None
+        except (InvalidBlockError, ValueError):
+            raise UnansweredError("the LIS answered with something that is not MLLP") from None
+
+    @asynccontextmanager
+    async def _connection(self) -> AsyncIterator[tuple[HL7StreamReader, HL7StreamWriter]]:
+        lis = self._lis
+        try:
+            async with asyncio.timeout(lis.timeout_s):
+                reader, writer = await open_hl7_connection(lis.host, lis.port, ssl=self._tls)
+        except OSError as error:
+            cause = str(error) or "no answer"
+            raise UnreachableError(f"cannot reach {lis.host} on port {lis.port}: {cause}") from None
+        try:
+            yield reader, writer
         finally:
             writer.close()
             with suppress(OSError):
