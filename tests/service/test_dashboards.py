@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import urllib.request
@@ -18,6 +19,7 @@ from leukoscope.service.mqtt.connection import Message
 from leukoscope.service.mqtt.embedded_broker import free_port
 from leukoscope.service.mqtt.overview import LEAVES, DeviceOverview
 from leukoscope.service.mqtt.subscriber import Subscriber
+from pages import desk, stored_slide
 
 
 def render(template, **values):
@@ -75,6 +77,27 @@ def test_watch_lists_present_and_absent_devices(tmp_path, mosquitto, client, cap
     _, bench, gone = capsys.readouterr().out.splitlines()
     assert bench.split()[:3] == [DEVICE, "scanning", "S-17"]
     assert gone.split()[:2] == ["gone", "offline"]
+
+
+def test_the_state_says_what_waits_for_a_person_and_leaves_control_films_out(tmp_path, mosquitto, client):
+    def workload(*figures):
+        keys = ("scanned_today", "awaiting_review", "critical_awaiting_review")
+        wait_until(lambda: tuple(map(client.last("state")["workload"].get, keys)) == figures, 20)
+
+    with device(rig_file(tmp_path, mosquitto)) as service:
+        store, overview = service.controller.store, DeviceOverview()
+        stored_slide(store, [])
+        stored_slide(store, ["neutrophil"])
+        scan, _ = stored_slide(store, ["blast"], sample_id="S-17")
+        stored_slide(store, ["blast"], sample_id="control", quality_control=True)
+        workload(3, 2, 1)
+        wait_until(lambda: len(client.heard("result")) == 4)
+        for leaf in ("state", "result"):
+            for body in client.heard(leaf):
+                overview.hear(Message(f"leukoscope/{DEVICE}/{leaf}", json.dumps(body).encode(), False))
+        assert re.search(r"2, 1 CRITICAL +overdue +#3 S-17", overview.table())
+        desk(store, scan).sign()
+        workload(3, 1, 0)
 
 
 def test_the_board_shows_progress_and_results_of_a_real_scan(tmp_path, mosquitto, client):
@@ -164,3 +187,22 @@ def test_node_red_shows_the_demo_and_drives_a_device(tmp_path, mosquitto, client
             assert result["reason"] == "cancelled"
         client.connection.publish("leukoscope/bench-1/result", json.dumps({**result, "sample_id": "<i>x"}))
         wait_until(lambda: "&lt;i&gt;x" in fetch(f"{address}/leukoscope"))
+
+
+@pytest.mark.acceptance
+def test_node_red_shows_what_waits_and_counts_each_slide_once_a_day(tmp_path, mosquitto, client):
+    def shows(*texts):
+        wait_until(lambda: all(text in fetch(f"{address}/leukoscope") for text in texts))
+
+    with node_red(tmp_path, mosquitto) as address, device(rig_file(tmp_path, mosquitto)) as service:
+        store = service.controller.store
+        shows("Awaiting review: 0", "Daily check: overdue. Model: unverified at this site")
+        stored_slide(store, ["neutrophil", "unidentified"])
+        scan, _ = stored_slide(store, ["neutrophil", "blast"], sample_id="S-17")
+        shows("Awaiting review: 2", "Critical among them: 1", "<b>Critical value", "Unverified at this site")
+        desk(store, scan).sign()
+        stored_slide(store, ["neutrophil"], sample_id="control", quality_control=True)
+        wait_until(lambda: client.last("result").get("quality_control"))
+        client.ask("start", target=5000)
+        shows("of 5000 cells", "Awaiting review: 1", "<b>S-17</b>: 2 white cells, complete, signed")
+        shows("<td>2<td>1<td>1<td>25.0")
