@@ -178,4 +178,5 @@ class _Search:
         return self._slide.window(left, top, width, height), (left, top)
 
     def _coverage(self, image: Image) -> float:
-        return 0.0 if is_dark(image) else covered_share(thumbnail(image, self._um_per_px))
+        empty = is_dark(image) or min(image.shape[:2]) * self._um_per_px < _PROBE_UM / 2
+        return 0.0 if empty else covered_share(thumbnail(image, self._um_per_px))

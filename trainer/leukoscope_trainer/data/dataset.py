@@ -78,6 +78,10 @@ def _from_folder(folder: Path) -> list[Sample]:
             raise InputError(
                 f"{folder / class_folder}: is a part of a data set, not a class; name it as DATA"
             )
+        if label in ("image", "images", "jpegimages"):
+            raise InputError(
+                f"{folder}: has a folder of images, but no COCO, Pascal VOC or YOLO file with boxes"
+            )
         sample = listed.get(path, Sample(path, label))
         if sample.label != label:
             raise InputError(f"{path}: lies in the folder for {label}, but {table} calls it {sample.label}")
