@@ -6,8 +6,8 @@ import tempfile
 import cv2
 import numpy as np
 import pytest
-
 from benchmarks import composed
+
 from leukoscope.simulator.smear import Smear
 
 
