@@ -20,7 +20,7 @@ def fill_check(page, lot):
 
 
 def test_a_control_film_is_scanned_marked_and_logged_from_the_page(lab, monkeypatch):
-    monkeypatch.setattr(location, "CONTROL_CELLS", 3)
+    monkeypatch.setattr(location, "CONTROL_CELLS", 12)
     page = lab.tab("/quality")
     click(page, "Scan control film")
     expect(page.locator("#last")).to_be_visible()
@@ -30,9 +30,12 @@ def test_a_control_film_is_scanned_marked_and_logged_from_the_page(lab, monkeypa
     click(page, "Mark missed cells", "link")
     film = page.get_by_role("img", name="The scanned film")
     expect(film).to_have_attribute("aria-busy", "false")
-    box, scale = film.bounding_box(), page.locator("#scale-bar")
-    beside_px = 15 * scale.bounding_box()["width"] / float(scale.inner_text().split()[0])
-    film.click(position={"x": box["width"] / 2 + beside_px, "y": box["height"] / 2}, delay=CLICK_MS)
+    for _ in range(len(lab.store.fields(page.url.split("/")[-1].removesuffix("#film")))):
+        click(page, "Next field")
+        if "Field 1 of" in page.locator("#film").inner_text():
+            break
+    film.click(delay=CLICK_MS)
+    expect(page.get_by_text("A missed cell?")).to_be_visible()
     press(page, "l")
     expect(page.locator("#call")).to_contain_text("Added on the film")
     saved(page)

@@ -3,20 +3,25 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import cv2
+import numpy as np
 import pytest
 
 from brokers import Mosquitto
 from devices import Client, device, rig_file
 from evidence import calls, control_film, real_neutrophils, scanned, signed
+from films import RIG, store_fields
 from leukoscope.config.report import DEFAULT_SETTINGS
+from leukoscope.domain.field import Field
 from leukoscope.domain.quality import Calls
 from leukoscope.domain.request import ScanRequest
 from leukoscope.errors import InputError
+from leukoscope.quality import location
 from leukoscope.quality.charts import QUANTITIES, control_chart
 from leukoscope.quality.location import Entered, log_check, log_new_stain
 from leukoscope.reports.formats import report_text
 from leukoscope.reports.text import result_table
 from leukoscope.review.editor import ConflictError
+from leukoscope.run import Findings
 from leukoscope.store import migrations, quality
 from leukoscope.store.quality import log_entries, quality_state, signed_slides
 from leukoscope.store.scans import Store
@@ -140,6 +145,30 @@ def test_the_check_passes_at_97_percent_and_later_results_carry_it(store, found,
 def test_dirt_taken_for_cells_cannot_make_up_for_missed_ones(store):
     slide = {("neutrophil", "neutrophil"): 96, ("smudge", "artefact"): 60, ("platelet", "lymphocyte"): 4}
     assert not logged(store, scanned(store, Calls(slide), quality_control=True)).passed
+
+
+@pytest.mark.parametrize(
+    ("field", "x_px", "y_px", "missed"),
+    [
+        (0, 50, 40, 1),
+        (0, 5, 40, 0),
+        (0, 50, 75, 0),
+        (0, 95, 40, 1),
+        (1, 50, 40, 1),
+        (2, 50, 40, 0),
+        (2, 5, 40, 1),
+    ],
+)
+def test_a_cell_at_the_rim_or_past_the_target_is_not_missed(store, field, x_px, y_px, missed):
+    """Three fields of 100 × 80 µm in a row, overlapping by 24, under a turned and mirrored camera."""
+    blank, turn = np.full((80, 100, 3), 240, np.uint8), RIG.turn
+    fields = [
+        (Field(n, (100, 80), 1.0, centre_um=tuple(turn @ (76 * n, 0)), turn=turn.tolist()), blank, Findings())
+        for n in range(3)
+    ]
+    desk(store, store_fields(store, fields, quality_control=True)).add_cell(field, x_px, y_px)
+    with store.database.reading() as sql:
+        assert location.control_film(store, sql, False).missed == missed
 
 
 def test_only_a_fresh_control_film_of_enough_cells_is_logged_and_only_once(store):

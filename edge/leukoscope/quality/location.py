@@ -2,6 +2,7 @@
 
 from typing import Annotated, NamedTuple
 
+import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
 
 from leukoscope.domain.quality import (
@@ -18,12 +19,15 @@ from leukoscope.review.editor import ConflictError
 from leukoscope.review.record import Review, read_review
 from leukoscope.store.accounts import checked_name
 from leukoscope.store.database import Transaction
+from leukoscope.store.film import Film, read_film
 from leukoscope.store.quality import add_log_entry, control_film_to_log, last_sequence
 from leukoscope.store.scans import Store
 
 CONTROL_CELLS = 200
 MAX_LOT_LETTERS = 64
 MAX_NOTE_LETTERS = 200
+# Half the least overlap of two fields, so that only the rim of the whole film is left out.
+_EDGE_UM = 10.0
 
 
 def _tidied(typed: str) -> str:
@@ -71,7 +75,20 @@ def control_film(store: Store, sql: Transaction, simulated: bool) -> ControlFilm
     if not (scan_id := control_film_to_log(sql, simulated)):
         return None
     review = read_review(sql, scan_id, store.report)
-    return ControlFilm(review, located(calls_of(review.gallery, review.labels)))
+    beyond = _beyond_the_count(read_film(sql, review.sequence), review.document["status"] == "complete")
+    cells = {key: cell for key, cell in review.gallery.items() if key not in beyond}
+    return ControlFilm(review, located(calls_of(cells, review.labels)))
+
+
+def _beyond_the_count(film: Film, reached_target: bool) -> set[int]:
+    """Cells, found or missed, where a scan leaves some out on purpose: at the film's rim and in its last field."""
+    places_um = np.array([(at.x_um, at.y_um) for at in film.cells.values()]).reshape(-1, 2)
+    within = np.zeros(len(places_um), bool)
+    for field in film.fields[:-1] if reached_target else film.fields:
+        across, down, corner_um = np.reshape(field.matrix, (3, 2))
+        pixels = (places_um - corner_um) @ np.linalg.inv([across, down])
+        within |= np.minimum(pixels, field.size_px - pixels).min(axis=1) * field.um_per_px >= _EDGE_UM
+    return {key for key, is_within in zip(film.cells, within, strict=True) if not is_within}
 
 
 def log_check(store: Store, simulated: bool, scan_id: str, version: int, entered: Entered) -> LogEntry:
