@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from leukoscope.analysis.film import read_film
 from leukoscope.analysis.white_cells import find_nuclei
 from leukoscope.model.classifier import Model
 from leukoscope.run import Analyser
@@ -9,4 +10,4 @@ from leukoscope.run import Analyser
 
 def analysers_for(model: Model) -> list[Analyser]:
     """All that is read from each field."""
-    return [partial(find_nuclei, model)]
+    return [partial(find_nuclei, model), partial(read_film, model=model)]

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Sequence
+from datetime import datetime
 
 import cv2
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -19,8 +20,8 @@ PAPER_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 def to_the_minute(utc: str) -> str:
-    """A document's time as people read it."""
-    return f"{utc[:10]} {utc[11:16]} UTC"
+    """A document's time as people read it, in the device's zone."""
+    return datetime.fromisoformat(utc).astimezone().strftime("%Y-%m-%d %H:%M %Z")
 
 
 def render(template: str, **values: object) -> str:
