@@ -125,9 +125,9 @@ def test_two_quotation_marks_are_not_sent_as_hl7s_null(signed):
 
 
 def test_a_scan_writes_its_report_as_an_unverified_test_message(tmp_path):
-    rig = rig_file(tmp_path, **{"report.hl7": {"sending_facility": "Bench 2"}})
+    rig = rig_file(tmp_path, **{"report.hl7": {"sending_facility": "Hôpital A&B"}})
     for _ in range(2):
         assert main(["scan", "--config", str(rig), "--loaded", "--report", str(tmp_path / "a.hl7")]) == 0
     heard = validated((tmp_path / "a.hl7").read_bytes().decode())
     header = heard.segments("MSH")[0]
-    assert (heard.status, header[4], header[11]) == ("R", "Bench 2", "T")
+    assert (heard.status, header[4], header[11]) == ("R", "Hôpital A\\T\\B", "T")

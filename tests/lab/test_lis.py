@@ -155,6 +155,17 @@ def test_a_rejected_result_is_held_with_the_reason_and_holds_up_no_other(tmp_pat
     assert "S-1" not in caplog.text
 
 
+def test_a_slide_of_which_no_message_can_be_made_is_held_and_stops_no_other(tmp_path):
+    with bench(tmp_path, {"folder": "share", "retry_s": 0.05}) as lab:
+        broken, sound = lab.signed("S-1"), lab.signed("S-2")
+        with lab.store.database.writing() as sql:
+            sql.execute("UPDATE reports SET content = json_remove(content, '$.lines') WHERE scan = 1")
+        wait_until(lab.store.outbox(LIS).held)
+        (tmp_path / "share").mkdir()
+        lab.settled()
+        assert [lab.standing(scan).state for scan in (broken, sound)] == ["held", "arrived"]
+
+
 def test_mending_the_sample_id_of_a_rejected_result_sends_it_as_final_and_withdraws_nothing(tmp_path):
     with Listener(rejecting("typo")) as listener, bench(tmp_path, listener.table()) as lab:
         lab.amend(lab.signed("typo"), "S-1")

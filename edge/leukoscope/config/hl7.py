@@ -9,7 +9,7 @@ from leukoscope.domain.classes import CLASSES
 from leukoscope.domain.morphology import FINDINGS
 
 # HL7 2.5.1 gives a name in the header, and a code, 20 characters.
-_Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=20, pattern=r"^[ -~]*$")]
+_Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=20)]
 
 _OBSERVATIONS = (
     "white_cells",

@@ -10,6 +10,7 @@ from leukoscope.errors import LeukoscopeError
 from leukoscope.review.record import read_review
 from leukoscope.service.lis.links import UnansweredError, link_to
 from leukoscope.service.lis.plan import Step, steps_to
+from leukoscope.store.database import StoreError
 from leukoscope.store.deliveries import Delivery, add_delivery, deliveries_of
 from leukoscope.store.destinations import kept_from_lis
 from leukoscope.store.outbox import LIS, Queued
@@ -63,6 +64,8 @@ class LisSender:
         stuck: set[int | str] = set()
         while not self._stopping.is_set() and (queued := self._outbox.first(after)):
             after, steps = queued.number, self._steps(queued)
+            if steps is None:
+                continue
             concerned: set[int | str] = {step.sample_id.casefold() for step in steps}
             concerned.add(queued.document["sequence"])
             if not concerned & stuck:
@@ -74,15 +77,25 @@ class LisSender:
             stuck |= concerned
         return problem
 
-    def _steps(self, queued: Queued) -> list[Step]:
+    def _steps(self, queued: Queued) -> list[Step] | None:
+        """None if the entry had to be held."""
         document = queued.document
         # The rig file may have changed since this was queued.
         if kept_from_lis(document, self._lis):
             return []
-        with self._database.reading() as sql:
-            issued = read_review(sql, document["id"], self._report).issued
-            past = deliveries_of(sql, document["sequence"])
-        return list(steps_to(document["revision"] or 0, issued, past, self._report))
+        try:
+            with self._database.reading() as sql:
+                issued = read_review(sql, document["id"], self._report).issued
+                past = deliveries_of(sql, document["sequence"])
+            return list(steps_to(document["revision"] or 0, issued, past, self._report))
+        except StoreError:
+            raise
+        except Exception:
+            # Ending the thread would have systemd restart the service for ever, on this one slide.
+            log.exception("no message could be made of scan %d", document["sequence"])
+            with self._database.writing() as sql:
+                self._outbox.settle(sql, queued.number, "No message could be made of it; the log says why.")
+            return None
 
     def _send(self, queued: Queued, steps: list[Step]) -> None:
         sequence, revision = queued.document["sequence"], queued.document["revision"] or 0
