@@ -209,6 +209,27 @@ def test_a_shutdown_closes_the_scan_and_the_next_boot_starts_the_service(device)
     assert (result["status"], result["reason"]) == ("incomplete", "the service was stopped")
 
 
+def test_a_backup_brings_an_emptied_card_back_to_work(device):
+    device.run("sudo leukoscope-device calibrate")
+    device.send("start", sample_id="backed up")
+    before = device.result("backed up")
+    device.run("sudo leukoscope-device backup 'my backup.zip'")
+    assert device.run("stat -c '%U %a' 'my backup.zip'") == "pi 600"
+    assert device.files_not_the_services() == ""
+    device.machine.run(
+        "systemctl stop leukoscope; rm -r /var/lib/leukoscope; cp /home/pi/rig.toml /etc/leukoscope/rig.toml;"
+        "truncate -s 0 /etc/leukoscope/mqtt-password; systemctl start leukoscope"
+    )
+
+    device.run("sudo leukoscope-device restore 'my backup.zip' --replace")
+
+    assert device.page(f"/scans/{before['id']}/report.json")["counts"] == before["counts"]
+    device.machine.run("ls /var/lib/leukoscope/calibration-small.json; rm -r /var/lib/leukoscope/replaced-*")
+    assert device.files_not_the_services() == ""
+    device.send("start", sample_id="restored")
+    assert device.result("restored")["sequence"] > before["sequence"] + 1
+
+
 def test_doctor_names_the_damaged_store_that_keeps_the_service_from_starting(device):
     store = "/var/lib/leukoscope/results.sqlite3"
     device.machine.run(f"systemctl stop leukoscope; cp -p {store} /root/sound; truncate -s 0 {store}")
