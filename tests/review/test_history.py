@@ -7,7 +7,7 @@ import pytest
 
 from devices import stored_scan
 from leukoscope.domain.request import ScanRequest
-from leukoscope.service.web.words import laboratory_time
+from leukoscope.reports.page import to_the_minute
 from leukoscope.store.search import Search, find_scans
 from pages import desk, stored_slide
 
@@ -89,7 +89,7 @@ def test_days_and_times_are_the_laboratorys(store, in_auckland):
         sql.execute("UPDATE scans SET updated_utc = '2026-06-01T20:30:00.000Z'")
     assert found(store, since=date(2026, 6, 2), until=date(2026, 6, 2)) == ["early"]
     assert found(store, until=date(2026, 6, 1)) == []
-    assert laboratory_time("2026-06-01T20:30:00.000Z") == "2026-06-02 08:30 NZST"
+    assert to_the_minute("2026-06-01T20:30:00.000Z") == "2026-06-02 08:30 NZST"
 
 
 def test_incomplete_slides_and_changed_signed_ones_are_found_and_shown_as_such(web, controller):
@@ -105,7 +105,9 @@ def test_incomplete_slides_and_changed_signed_ones_are_found_and_shown_as_such(w
     assert web.get("/scans").text.count("Changed since revision 1") == 1
 
 
-def test_the_next_slide_is_the_unsigned_one_that_has_waited_longest_unless_another_is_critical(web, controller):
+def test_the_next_slide_is_the_unsigned_one_that_has_waited_longest_unless_another_is_critical(
+    web, controller
+):
     store = controller.store
     stored_slide(store, [], status="failed")
     stopped, _ = stored_slide(store, ["neutrophil"], status="incomplete")

@@ -5,9 +5,10 @@ import math
 import pytest
 from playwright.sync_api import expect
 
+import needs
 from films import RIG, filmed_slide
 from pages import desk
-from tabs import CLICK_MS, button, click, counted, laboratory, press, saved, sign
+from tabs import CLICK_MS, button, click, confirm_signature, counted, group, laboratory, press, saved, sign
 
 LAPTOP = {"viewport": {"width": 1280, "height": 720}}
 PHONE = {"viewport": {"width": 360, "height": 640}, "is_mobile": True, "has_touch": True}
@@ -65,6 +66,57 @@ def added(lab, slide):
     return [(cell, review.labels[key]) for key, cell in review.gallery.items() if cell.added]
 
 
+@pytest.mark.parametrize("screen", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_a_slide_of_real_cells_is_finished_without_the_microscope(browser, tmp_path, monkeypatch, screen):
+    with laboratory(browser, tmp_path, monkeypatch, **screen) as lab:
+        slide = filmed_slide(lab.store, needs.data_folder() / "cells/pbc/test", sample_id="S-16")
+        before = lab.review(slide.id).document
+        page = lab.open(slide.id)
+        for left in range(group(page, "Unidentified").count(), 0, -1):
+            expect(group(page, "Unidentified")).to_have_count(left)
+            click(page, "Other", exact=False)
+
+        expect(page.locator("#gallery h2").last).to_contain_text("not counted")
+        restored = choose_the_rejected_cell(lab, page, slide)
+        click(page, "Plasma cell", exact=False)
+        group(page, "Plasma cell").click(delay=CLICK_MS)
+        point_at_the_missed_cell(page, slide, tap=screen is PHONE)
+        assert film(page).evaluate(DARK_IN_THE_MIDDLE) > 0.2
+        click(page, "Reactive lymphocyte", exact=False)
+        expect(page.locator("#call")).to_contain_text("Added on the film")
+        click(page, "Cells", "tab")
+        expect(group(page, "Reactive lymphocyte")).to_be_in_viewport()
+
+        click(page, "Red cells", "tab")
+        film(page)
+        page.get_by_label("Red cells, ×10¹²/L").fill("4,5")
+        click(page, "Accept")
+        click(page.get_by_role("group", name="Target cells"), "2+")
+        if screen is PHONE:
+            click(page, "Result", "tab")
+        click(page, "Sign")
+        expect(page.get_by_role("dialog")).to_contain_text("Target cells: moderate (2+)")
+        confirm_signature(page, "Reviewer A")
+        click(page, "Countersign")
+        page.get_by_label("Reviewer").fill("Reviewer B")
+        click(page.get_by_role("dialog"), "Countersign")
+        expect(page.locator("#standing")).to_have_text(
+            "Signed by Reviewer A, countersigned by Reviewer B, revision 2"
+        )
+
+        review = lab.review(slide.id)
+        ((cell, label),) = added(lab, slide)
+        assert math.dist((cell.x_px, cell.y_px), (slide.missed.x_px, slide.missed.y_px)) * RIG.um_per_px < 2
+        assert (label, review.labels[restored]) == ("reactive_lymphocyte", "plasma_cell")
+        result, counts = review.issued[2], before["film"]
+        assert (result["total"], result["morphology"]) == (before["total"] + 2, {"target_cells": "2+"})
+        per_litre = result["platelet_estimate"]["platelets_10e9_per_l"]
+        assert 0 < per_litre == pytest.approx(4500 * counts["platelets"] / counts["red_cells"], abs=0.5)
+        page.goto(f"/scans/{slide.id}/report.html")
+        for words in ("Target cells", f"{per_litre:.0f} ×10⁹/L", "Reviewer B"):
+            expect(page.locator("body")).to_contain_text(words)
+
+
 def test_keys_typed_ahead_of_an_added_cell_touch_no_other_and_undo_takes_it_out(lab):
     slide = filmed_slide(lab.store)
     page = lab.open(slide.id)
@@ -112,6 +164,15 @@ def test_two_fingers_and_the_wheel_zoom_and_a_ring_leads_back_to_its_cell(lab):
     page.mouse.move(x, y)
     page.mouse.wheel(0, 260)
     expect(page.locator("#scale-bar")).to_have_text("20 µm")
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.reload()
+    saved(page)
+    press(page, "f")
+    film(page)
+    click(page, "All")
+    expect(page.locator("#scale-bar")).to_have_text("200 µm")
+    film(page)
+    page.set_viewport_size(LAPTOP["viewport"])
     page.reload()
     choose_the_rejected_cell(lab, page, slide)
     press(page, "f")
@@ -157,8 +218,10 @@ def test_smudges_ranges_a_second_film_and_a_referral(browser, tmp_path, monkeypa
         expect(counted(page, "lymphocyte")).to_have_text("4")
         share = page.locator("#differential th[data-label=lymphocyte] + td + td")
         expect(share).to_have_text("H 80.0")
+        page.get_by_label("Reference ranges").focus()
         page.get_by_label("Reference ranges").select_option("children")
         expect(share).to_have_text("80.0")
+        expect(page.get_by_label("Reference ranges")).not_to_be_focused()
         click(page, "Refer")
         page.get_by_label("Question").fill("CLL?")
         page.get_by_label("Your name").fill("Reviewer A")

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from werkzeug.exceptions import HTTPException
 
 from leukoscope.errors import InputError, LeukoscopeError
+from leukoscope.reports.page import to_the_minute
 from leukoscope.reports.text import NOTICE
 from leukoscope.review.editor import ConflictError
 from leukoscope.service.control.controller import Controller
@@ -30,7 +31,7 @@ from leukoscope.service.web.context import Body, body
 from leukoscope.service.web.focus_meter import FocusMeter
 from leukoscope.service.web.once import Answers
 from leukoscope.service.web.sessions import LockedError, LoginError, Sessions
-from leukoscope.service.web.words import laboratory_time, name_of, problem_in_words
+from leukoscope.service.web.words import name_of, problem_in_words
 from leukoscope.store.accounts import Accounts
 
 _COOKIE = "leukoscope"
@@ -58,7 +59,7 @@ def create_app(controller: Controller) -> Flask:
     controller.watch(glass.note)
     app.extensions.update(controller=controller, glass=glass, answers=Answers(), uploads=upload.Uploads())
     app.extensions["focus_meter"] = FocusMeter()
-    app.jinja_env.filters.update(name=name_of, minute=laboratory_time)
+    app.jinja_env.filters.update(name=name_of, minute=to_the_minute)
     app.jinja_env.globals.update(notice=NOTICE, simulated=controller.config.simulated)
     for views in (instrument, last_scan, upload, review, film, trail, history, teach, quality, lis, backup):
         app.register_blueprint(views.views)

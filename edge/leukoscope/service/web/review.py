@@ -91,7 +91,7 @@ def save(
     reviewer = step.reviewer if isinstance(step, _Named) else g.user
     if g.user and reviewer != g.user:
         raise ConflictError(f"{g.user} is logged in, and cannot sign under another name")
-    return review_json(act(ReviewEditor(store, scan_id, step.version, reviewer), step), store.report)
+    return review_json(act(ReviewEditor(store, scan_id, step.version, reviewer), step), store.report, g.user)
 
 
 @views.get("/scans/<scan_id>")
@@ -108,7 +108,7 @@ def page(scan_id: str) -> str:
 
 @views.get("/api/scans/<scan_id>")
 def state(scan_id: str) -> dict[str, Any]:
-    return review_json(stored_review(scan_id), controller().store.report)
+    return review_json(stored_review(scan_id), controller().store.report, g.user)
 
 
 @views.get("/api/scans/<scan_id>/namesakes")

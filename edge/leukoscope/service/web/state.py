@@ -42,7 +42,7 @@ def cell_json(review: Review, key: int) -> dict[str, Any]:
     }
 
 
-def review_json(review: Review, settings: ReportSection) -> dict[str, Any]:
+def review_json(review: Review, settings: ReportSection, user: str | None) -> dict[str, Any]:
     """All that the review's view shows, but the film's pictures."""
     document = review.document
     content = content_of(document, settings)
@@ -71,7 +71,7 @@ def review_json(review: Review, settings: ReportSection) -> dict[str, Any]:
         "range_sets": settings.set_names,
         "flags": {title(flag): meaning for flag, meaning in content.flags.items()},
         "obstacle": obstacle_to_signing(document),
-        "obstacle_to_countersigning": obstacle_to_countersigning(document, None),
+        "obstacle_to_countersigning": obstacle_to_countersigning(document, user),
         "next_revision": len(review.issued),
         "undoable": [edit.old.labels | flat_details(edit.old.details) for edit in undoable(review)],
         "cells": [cell_json(review, key) for key in review.gallery],

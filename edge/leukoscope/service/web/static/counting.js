@@ -10,7 +10,11 @@ export function attachCounting(edits) {
   on(smudges, "change", () => {
     edits.change("smudges", { smudges_as_lymphocytes: smudges.checked }, `Smudges as lymphocytes: ${smudges.checked ? "yes" : "no"}`);
   });
-  on(ranges, "change", () => edits.change("ranges", { ranges: ranges.value || null }, `Ranges: ${ranges.selectedOptions[0].text}`));
+  on(ranges, "change", () => {
+    // A list takes letters for its own, so the next class's key would choose other ranges.
+    ranges.blur();
+    edits.change("ranges", { ranges: ranges.value || null }, `Ranges: ${ranges.selectedOptions[0].text}`);
+  });
 }
 
 export function showCounting(edits, namesakes, locked) {

@@ -230,7 +230,7 @@ export class Gallery {
 
   /** Act on a key, and say whether it was ours. */
   #press(event) {
-    const onControl = ["Enter", " "].includes(event.key) && event.target.closest("button, a");
+    const onControl = ["Enter", " "].includes(event.key) && event.target.closest("button, a, input");
     if (takesText(event.target) || onControl || event.altKey) return false;
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     const label = Object.keys(this.#keys).find((name) => this.#keys[name] === key);

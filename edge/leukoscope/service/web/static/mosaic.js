@@ -1,11 +1,12 @@
 // A scan's fields laid side by side, in µm. A picture is fetched when it first comes into view.
 
-import { api } from "./device.js";
+import { api, request } from "./device.js";
 import { boxAround, centreOf, distance, overlap } from "./viewport.js";
 
 // A browser opens six connections, and a save must never wait for one.
 const AT_ONCE = 4;
 const RETRY_MS = 3000;
+const THUMBNAIL_PX = 192;
 const FULL_FROM_PX_PER_UM = 1.2;
 
 export class Mosaic {
@@ -18,6 +19,9 @@ export class Mosaic {
   #scan;
   #arrived;
   #fetches = new Map();
+  /** What the last view drawn lacked, the most urgent first. */
+  #wanted = [];
+  #underWay = 0;
   #byKey;
 
   constructor(scan, fields, arrived) {
@@ -60,13 +64,20 @@ export class Mosaic {
   /** Draw what lies in `box`, on a context whose units are the film's. */
   draw(context, box, pxPerUm, uppermost) {
     this.isBusy = this.hasFailed = false;
+    this.#wanted = [];
     const seen = this.#stacked(uppermost).filter((field) => overlap(field.box, box));
     const away = (field) => distance(centreOf(field.box), centreOf(box));
     const nearestFirst = [...seen].sort((a, b) => away(a) - away(b));
-    const pictureOf = (field, query) => this.#fetched(`/scans/${this.#scan}/fields/${field.number}.jpg${query}`, loadImage);
-    const pictures = new Map(nearestFirst.map((field) => [field, pictureOf(field, "")]));
+    const pathOf = (field) => `/scans/${this.#scan}/fields/${field.number}.jpg`;
+    const overviewOf = (field) => {
+      const isSmall = field.box.width * pxPerUm * devicePixelRatio <= THUMBNAIL_PX;
+      const [thumbnail, overview] = [`${pathOf(field)}#small`, pathOf(field)].map((path) => this.#fetches.get(path)?.value);
+      if (isSmall && !overview) return this.#fetched(`${pathOf(field)}#small`, loadThumbnail);
+      return (isSmall && thumbnail) || (this.#fetched(pathOf(field), loadImage) ?? thumbnail);
+    };
+    const pictures = new Map(nearestFirst.map((field) => [field, overviewOf(field)]));
     for (const field of nearestFirst.filter(({ full }) => full && pxPerUm >= FULL_FROM_PX_PER_UM)) {
-      pictures.set(field, pictureOf(field, "?full") ?? pictures.get(field));
+      pictures.set(field, this.#fetched(`${pathOf(field)}?full`, loadImage) ?? pictures.get(field));
     }
     for (const field of seen) {
       const { a, b, c, d, e, f } = field.toFilm;
@@ -86,25 +97,36 @@ export class Mosaic {
   }
 
   #fetched(path, load) {
-    const underWay = [...this.#fetches.values()].filter(({ pending }) => pending).length;
-    if (!this.#fetches.has(path) && underWay < AT_ONCE) this.#fetch(path, load);
+    if (!this.#fetches.has(path)) this.#wanted.push([path, load]);
+    this.#fetchWanted();
     const { value, failed } = this.#fetches.get(path) ?? {};
     this.isBusy ||= !value;
     this.hasFailed ||= Boolean(failed);
     return value;
   }
 
+  #fetchWanted() {
+    while (this.#wanted.length && this.#underWay < AT_ONCE) this.#fetch(...this.#wanted.shift());
+  }
+
   async #fetch(path, load) {
-    this.#fetches.set(path, { pending: true });
+    this.#fetches.set(path, {});
+    this.#underWay += 1;
     try {
       this.#fetches.set(path, { value: await load(path) });
     } catch {
       this.#fetches.set(path, { failed: true });
       setTimeout(() => this.#fetches.delete(path) && this.#arrived(), RETRY_MS);
     }
+    this.#underWay -= 1;
+    this.#fetchWanted();
     this.#arrived();
   }
 }
+
+/** Hundreds of fields at once are drawn from these, since so many overviews would not stay decoded. */
+const loadThumbnail = async (path) =>
+  createImageBitmap((await request(path)).content, { resizeWidth: THUMBNAIL_PX, resizeQuality: "medium" });
 
 const loadImage = (src) =>
   new Promise((resolve, onerror) => Object.assign(new Image(), { onload: ({ target }) => resolve(target), onerror, src }));

@@ -12,7 +12,7 @@ function formData() {
   const { files } = form.elements.fields;
   const { maxFiles, maxBytes } = form.dataset;
   if (files.length > maxFiles || [...files].reduce((sum, file) => sum + file.size, 0) > maxBytes) {
-    throw new Error(`Choose at most ${maxFiles} images, of ${maxBytes / 1e6} MB in all.`);
+    throw new Error(`Choose at most ${maxFiles} files, of ${maxBytes / 1e6} MB in all.`);
   }
   const data = new FormData();
   data.set("sample", JSON.stringify(sampleOf(form)));
