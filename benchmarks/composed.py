@@ -23,10 +23,14 @@ class Sheet(NamedTuple):
     um_per_px: float
 
 
-def sheet_of(smear: Smear, size_px: tuple[int, int], um_per_px: float, centre_um=(0.0, 0.0)) -> Sheet:
-    """No cell lies on its edge."""
+def sheet_of(
+    smear: Smear, size_px: tuple[int, int], um_per_px: float, centre_um=(0.0, 0.0), unique=False
+) -> Sheet:
+    """No cell lies on its edge. If `unique`, no picture of a cell and its red cells is laid down twice."""
     view = View(centre_um, size_px, um_per_px, np.eye(2))
     cells = smear.cells_within(*view.box_um(-20))
+    if unique:
+        cells = list({(cell.label, cell.key): cell for cell in cells}.values())
     places_um = np.reshape([(cell.x_um, cell.y_um) for cell in cells], (-1, 2))
     return Sheet(paint(smear, view, cells), view.to_px(places_um), um_per_px)
 

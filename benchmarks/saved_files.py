@@ -95,7 +95,7 @@ def tiles(material: Path) -> None:
 
         def make(seed=seed, overlap=overlap, degrees=degrees, blur_um=blur_um, folder=folder):
             size_px = (2400, 1920) if overlap > 0.6 else (4000, 3200)
-            sheet = composed.sheet_of(smear(seed, 330), size_px, 0.25)
+            sheet = composed.sheet_of(smear(seed, 330), size_px, 0.25, unique=True)
             rng = np.random.default_rng(seed)
             return sheet.cells_px, composed.write_tiles(
                 folder, sheet, (800, 640), overlap, rng, degrees, blur_um

@@ -6,6 +6,7 @@ import pytest
 import tifffile
 
 from leukoscope.cli.main import main
+from leukoscope.images import images_in
 
 
 @pytest.fixture
@@ -136,3 +137,8 @@ def test_classify_sends_a_whole_field_to_count(field, tmp_path, capfd, scale):
     assert main(["classify", str(save(tmp_path / "a.png", field)), *scale]) == 1
     out, said = capfd.readouterr()
     assert (out, "use `leukoscope count`" in said) == ("", True)
+
+
+def test_granular_cells_and_smudges_are_not_taken_for_fields(data, capfd):
+    cells = images_in(data / "cells/jhu/train/smudge")[:40] + images_in(data / "cells/marrow/train")[::60]
+    assert main(["classify", *map(str, cells)]) == 0

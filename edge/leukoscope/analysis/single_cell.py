@@ -8,9 +8,11 @@ from leukoscope.model.decision import Call
 from leukoscope.vision.image import Image
 from leukoscope.vision.locate import locate_cells
 from leukoscope.vision.scale import estimate_um_per_px
+from leukoscope.vision.screening import grain_px
 
 _WIDEST_CELL_PICTURE_UM = 100.0
 _CENTRED_UM = 8.0
+_COARSEST_GRAIN_UM = 2.7
 
 
 def require_one_cell(image: Image, given: float | None, found: float | None, call: Call, name: str) -> None:
@@ -19,6 +21,9 @@ def require_one_cell(image: Image, given: float | None, found: float | None, cal
     if is_cell and found and found * max(image.shape) < _WIDEST_CELL_PICTURE_UM:
         return
     if not (um_per_px := given or estimate_um_per_px(image)):
+        return
+    # In a picture of one cell, granules can pass for the red cells of a wide field. Its grain is then too coarse.
+    if not given and um_per_px * grain_px(image) > _COARSEST_GRAIN_UM:
         return
     wide = um_per_px * max(image.shape) >= _WIDEST_CELL_PICTURE_UM
     middle_px = image.shape[1] / 2, image.shape[0] / 2

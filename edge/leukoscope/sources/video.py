@@ -124,7 +124,7 @@ def _decoded(path: Path, name: str) -> Iterator[tuple[float, "VideoFrame"]]:
             raise InputError(f"{name}: longer than the limit of {MAX_VIDEO_S // 60} minutes")
         # Left to itself it paints over damage with parts of other frames.
         stream.codec_context.options = {"err_detect": "explode"}
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         start_s, time_s = None, 0.0
         for frame in video.decode(stream):
             if frame.is_corrupt or frame.time is None:
