@@ -25,9 +25,12 @@ from devices import REPOSITORY, Client, device
 from leukoscope.cli.main import main
 from leukoscope.config.file import load_config
 from leukoscope.instrument.calibration.file import load_calibration
+from leukoscope.review.editor import ReviewEditor
+from leukoscope.review.record import review_of
 from leukoscope.service.web.guards import OWN_HEADER
 from leukoscope.store import migrations
 from leukoscope.store.database import StoreError
+from leukoscope.store.film import cell_picture, film_of
 from leukoscope.store.scans import FILE_NAME, Store
 
 FIRST_RELEASE = "d1c0e6e"
@@ -124,6 +127,18 @@ def test_scans_revisions_labels_pictures_and_accounts_come_back(rig, said):
             assert as_in(document, json.loads(fetch(address.format("json")))) == document
             assert b"North Wing" in fetch(address.format("html"))
         assert {path: fetch(path).hex() for path in said["pictures"]} == said["pictures"]
+
+
+def test_a_first_release_slide_has_no_film_and_can_be_countersigned_and_graded(state, said):
+    scan = next(scan for scan, document in said["standing"].items() if document["review"] == "signed")
+    with Store(state) as store:
+        before = review_of(store, scan)
+        assert (film_of(store.database, scan), before.platelet_offer) == (([], {}), None)
+        assert cell_picture(store.database, min(before.gallery))[1] == "image/png"
+        after = ReviewEditor(store, scan, before.version, "Somebody Else").countersign()
+        assert (after.document["counts"], after.document["revision"]) == (before.document["counts"], 3)
+        graded = ReviewEditor(store, scan, after.version, "Somebody Else").grade({"rouleaux": "present"})
+        assert graded.document["changed_since_revision"] == 3
 
 
 def test_issued_reports_keep_their_figures_ranges_and_marks(rig, said):

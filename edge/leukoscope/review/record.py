@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from leukoscope.config.report import DEFAULT_SETTINGS, ReportSection
+from leukoscope.config.report import ReportSection
 from leukoscope.domain.alerts import with_alerts
 from leukoscope.domain.cell import Cell
 from leukoscope.domain.film import PlateletEstimate
@@ -61,7 +61,7 @@ def review_of(store: Store, scan_id: str) -> Review:
         return read_review(sql, scan_id, store.report)
 
 
-def read_review(transaction: Transaction, scan_id: str, settings: ReportSection = DEFAULT_SETTINGS) -> Review:
+def read_review(transaction: Transaction, scan_id: str, settings: ReportSection) -> Review:
     """The same, within a transaction."""
     stored = stored_review(transaction, scan_id)
     original, cells, labels, details, edits = (
