@@ -107,7 +107,7 @@ def test_a_scan_keeps_every_overview_its_ten_best_fields_and_cells_at_the_camera
     scan = scanned(store, fields=12)
     film = film_of(store.database, scan)
     assert [field.number for field in film.fields if field.full] == list(range(2, 12))
-    assert decode_image(field_jpeg(store.database, scan, 0), "overview").shape == (100, 133, 3)
+    assert decode_image(field_jpeg(store.database, scan, 0), "overview").shape == (71, 94, 3)
     assert field_jpeg(store.database, scan, 0, full=True) is None
     assert (
         abs(decode_image(field_jpeg(store.database, scan, 5, True), "full") - PICTURE.astype(int)).mean() < 3
@@ -384,6 +384,12 @@ def test_a_referral_stands_until_somebody_else_countersigns_which_is_no_correcti
     document = edit(store, scan).sign().document
     assert is_correction(document)
     assert "countersigned_by" not in document
+
+
+def test_what_the_source_noted_of_its_pictures_is_in_every_report(store):
+    document = {**store.document(slide(store, neutrophil=1)), "notes": ["Two pictures overlap."]}
+    for ending in MEDIA_TYPES:
+        assert "Two pictures overlap." in report_text(ending, document, [], store.report)
 
 
 def test_saved_pictures_with_no_place_lie_side_by_side_and_a_slide_without_fields_has_no_film(store):

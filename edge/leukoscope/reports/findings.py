@@ -67,6 +67,7 @@ def remarks(document: Result, content: Content) -> list[str]:
         *cautions(document),
         *content.notes,
         *(f"Not counted: {error}." for error in document.get("errors", [])),
+        *document.get("notes", []),
         *(f"Flag: {meaning}." for meaning in content.flags.values()),
         document.get("ranges") and f"Reference ranges: {content.ranges_name}.",
         document.get("comment"),

@@ -43,7 +43,7 @@ def _row(document: Result, content: Content, line: Line) -> dict[str, object]:
         "finished_utc": document["finished_utc"],
         "result_id": document["id"],
         "model_id": document["model"]["id"],
-        "notice": " ".join([*cautions(document), *content.notes, NOTICE]),
+        "notice": " ".join([*cautions(document), *content.notes, *document.get("notes", []), NOTICE]),
         "schema": document["schema"],
         "wbc_10e9_per_l": content.wbc and content.wbc.given,
         "corrected_wbc_10e9_per_l": content.wbc and content.wbc.corrected,

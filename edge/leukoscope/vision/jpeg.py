@@ -8,7 +8,9 @@ from leukoscope.vision.patch import PATCH_UM, PATCH_UM_PER_PX, cut_patch, resize
 
 _QUALITIES = (88, 75, 60, 45)
 _CLOSE_UP_BYTES = 22_000
-_OVERVIEW_UM_PER_PX = 0.6
+_OVERVIEW_UM_PER_PX, _BESIDE_CLOSE_UPS_UM_PER_PX = 0.6, 0.85
+"""Close-ups take some of the room that overviews would have."""
+_FINER_THAN_PATCHES_UM_PER_PX = 0.95 * PATCH_UM_PER_PX
 _OVERVIEW_QUALITY = 55
 
 
@@ -32,14 +34,15 @@ def jpeg_within(image: Image, most_bytes: int) -> bytes:
 
 def close_up(image: Image, x_px: float, y_px: float, um_per_px: float) -> bytes | None:
     """What a patch shows, at the camera's resolution. None where the patch itself holds as much."""
-    if um_per_px > 0.95 * PATCH_UM_PER_PX:
+    if um_per_px > _FINER_THAN_PATCHES_UM_PER_PX:
         return None
     return jpeg_within(cut_patch(image, x_px, y_px, um_per_px, round(PATCH_UM / um_per_px)), _CLOSE_UP_BYTES)
 
 
 def overview(field: Image, um_per_px: float) -> bytes:
     """A field, fine enough to see that a white cell was missed."""
-    return jpeg(_zoomed(field, min(1.0, um_per_px / _OVERVIEW_UM_PER_PX)), _OVERVIEW_QUALITY)
+    coarse = _OVERVIEW_UM_PER_PX if um_per_px > _FINER_THAN_PATCHES_UM_PER_PX else _BESIDE_CLOSE_UPS_UM_PER_PX
+    return jpeg(_zoomed(field, min(1.0, um_per_px / coarse)), _OVERVIEW_QUALITY)
 
 
 def shrunk(picture: bytes, share: float) -> bytes:
