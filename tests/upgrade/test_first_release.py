@@ -126,7 +126,7 @@ def test_scans_revisions_labels_pictures_and_accounts_come_back(rig, said):
             document = json.loads(forms["json"])
             assert as_in(document, json.loads(fetch(address.format("json")))) == document
             assert b"North Wing" in fetch(address.format("html"))
-        assert {path: fetch(path).hex() for path in said["pictures"]} == said["pictures"]
+        assert {path: fetch(path.removesuffix(".png")).hex() for path in said["pictures"]} == said["pictures"]
 
 
 def test_a_first_release_slide_has_no_film_and_can_be_countersigned_and_graded(state, said):
