@@ -5,10 +5,10 @@ from typing import Any
 from flask import Blueprint, abort, g, render_template
 
 from leukoscope.domain.result import Result
+from leukoscope.reports.page import to_the_minute
 from leukoscope.review.record import review_of
 from leukoscope.service.lis.standing import Standing, dismiss, send_again, standing_of
 from leukoscope.service.web.context import controller
-from leukoscope.service.web.words import laboratory_time
 from leukoscope.store.outbox import LIS
 
 views = Blueprint("lis", __name__)
@@ -82,5 +82,5 @@ def _shown(standing: Standing) -> dict[str, Any]:
     words, tone = _SHOWN[standing.state]
     problem = controller().store.outbox(LIS).problem if standing.state == "waiting" else None
     detail = f"{problem[0].upper()}{problem[1:]}." if problem else standing.detail
-    when = standing.at_utc and laboratory_time(standing.at_utc)
+    when = standing.at_utc and to_the_minute(standing.at_utc)
     return {"state": standing.state, "words": words, "tone": tone, "detail": detail, "when": when}

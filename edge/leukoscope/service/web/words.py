@@ -1,7 +1,5 @@
 """The page's words for what the program calls by keys."""
 
-from datetime import datetime
-
 from pydantic import ValidationError
 
 from leukoscope.domain.morphology import FINDINGS
@@ -45,8 +43,3 @@ def problem_in_words(error: ValidationError) -> str:
     if demand := _DEMANDS.get(problem["type"]):
         return f"{name} {demand.format(**problem['ctx'])}"[:_LONGEST]
     return f"{name}: {problem['msg']}"[:_LONGEST]
-
-
-def laboratory_time(utc: str) -> str:
-    """A document's time in the device's zone, whichever zone the browser is in."""
-    return datetime.fromisoformat(utc).astimezone().strftime("%Y-%m-%d %H:%M %Z")
