@@ -237,6 +237,10 @@ def test_logging_in_uploading_and_teaching_across_slides(browser, tmp_path):
             page.get_by_label("µm per pixel").fill(str(um_per_px))
             page.get_by_role("button", name="Count", exact=True).click()
             expect(page.locator(".tile").first).to_be_visible()
+            page.get_by_role("tab", name="Film").click()
+            expect(page.locator("#film canvas")).to_have_attribute("aria-busy", "false")
+            press(page, "p")
+            expect(counted(page, "plasma_cell")).to_have_text("1")
             page.get_by_role("button", name="Log out").click()
             expect(page.get_by_label("Password")).to_be_visible()
 

@@ -153,6 +153,19 @@ def test_a_cancel_that_overtakes_the_storing_of_a_count_still_cancels_it(lab, fi
     expect(button(page, "Start scan")).to_be_enabled()
 
 
+def test_a_stop_that_was_lost_is_sent_again_and_stops_no_later_scan(lab):
+    page = instrument(lab)
+    start(page, "S-1", "1000")
+    expect(page.locator("#progress-text")).to_contain_text("S-1")
+    page.route("**/api/cancel", lambda route: route.abort(), times=1)
+    click(page, "Stop")
+    expect(page.locator("#last")).to_contain_text("incomplete (cancelled on the page)")
+    expect(page.get_by_role("alert")).to_be_hidden()
+    start(page, "S-1", "10")
+    wait_until(lambda: len(samples(lab)) == 2)
+    assert find_scans(lab.store.database, Search(), 1)[0]["status"] == "complete"
+
+
 def test_a_frozen_device_is_shown_as_offline_within_seconds_and_stop_as_unconfirmed(browser, tmp_path):
     with Served(rig_file(tmp_path, web={"enabled": True, "port": 0})) as served:
         address = re.search(r"http://127\.0\.0\.1:\d+", served.log.read_text())[0]

@@ -22,6 +22,9 @@ let starting = false;
 let live = true;
 let attended = performance.now();
 let jogging = false;
+/** The scan last heard of, and the one that Stop was pressed for. */
+let latestScan = null;
+let stoppedScan = null;
 let mapped = null;
 
 function progressText({ phase, cells, target, fields, time_left_s }) {
@@ -78,6 +81,9 @@ async function refresh() {
   const ask = (path) => api(path, null, { seconds: ANSWER_S });
   // In this order, so that a scan that has just ended is the last one.
   const now = await ask("/api/status");
+  latestScan = now.scan_id;
+  // A Stop that met a silent device may never have left the browser.
+  if (latestScan && latestScan === stoppedScan) await cancel();
   const { last = null, slides_left } = now.scan_id ? {} : await ask("/api/last-scan");
   show({ ...now, last });
   if (slides_left !== undefined) showRoom(slides_left);
@@ -180,9 +186,15 @@ async function start(form) {
   }
 }
 
+async function cancel() {
+  await api("/api/cancel", {}, { seconds: ANSWER_S });
+  stoppedScan = null;
+}
+
 async function stop() {
+  stoppedScan = latestScan;
   try {
-    await api("/api/cancel", {}, { seconds: ANSWER_S });
+    await cancel();
   } catch (error) {
     const message = `Stop is not confirmed: ${error.message}. If the stage is moving, switch it off.`;
     throw passingError(message, () => !["idle", "fault"].includes(status.state));
