@@ -18,6 +18,7 @@ from leukoscope.simulator.smear import Smear
 from leukoscope.simulator.virtual import VirtualMicroscope
 
 _ANOTHER_SLIDE = 1_000_000
+_SLIDES = 4
 
 
 @cache
@@ -41,6 +42,10 @@ def measured_calibration(rig: Rig, mount: Mount, seed: int) -> Calibration:
 def calibrated(scope: VirtualMicroscope) -> Microscope:
     """The microscope as a scan sees it, once calibrated on another slide. That takes none of its own clock's time."""
     with scope.clock.paused():
-        calibration = measured_calibration(scope.rig, scope.smear.mount, _ANOTHER_SLIDE + scope.smear.seed)
+        calibration = measured_calibration(
+            scope.rig, scope.smear.mount, _ANOTHER_SLIDE + scope.smear.seed % _SLIDES
+        )
     geometry = Geometry(calibration.camera_to_stage, calibration.backlash, scope.rig.settle_s)
-    return dataclasses.replace(scope.for_scan(), geometry=geometry, correct=calibration.flat_field())
+    return dataclasses.replace(
+        scope.for_scan(), geometry=geometry, correct=calibration.flat_field(), pace=calibration.pace
+    )

@@ -26,6 +26,15 @@ class _Simulator:
     def call(self, part, method, arguments):
         return getattr(self.get(part), method)(*arguments)
 
+    def book(self, times_s):
+        self._booked = _microscope().camera.book(times_s)
+
+    def collect(self, number):
+        return self._booked[number]()
+
+    def exposure_s(self):
+        return _microscope().camera.exposure_s
+
 
 class _Manager(BaseManager):
     pass
@@ -40,6 +49,20 @@ class _Remote:
 
     def __getattr__(self, method):
         return lambda *arguments: self._simulator.call(self._part, method, arguments)
+
+
+class _RemoteCamera:
+    """Holds every booked frame once one is asked for, as the Pi camera's driver does."""
+
+    def __init__(self, simulator):
+        self._simulator, remote = simulator, _Remote(simulator, "camera")
+        self.capture, self.close, self.last_frame_s = remote.capture, remote.close, remote.last_frame_s
+        self.exposure_s = simulator.exposure_s()
+
+    def book(self, times_s):
+        self._simulator.book(times_s)
+        frames = cache(lambda: [self._simulator.collect(number) for number in range(len(times_s))])
+        return [lambda number=number: frames()[number] for number in range(len(times_s))]
 
 
 def _scan(cells, answer):
@@ -63,8 +86,9 @@ def _scan(cells, answer):
     ):
         simulator, model = manager.Simulator(), load_model()
         microscope = Microscope(
-            *(_Remote(simulator, part) for part in ("camera", "stage", "clock")),
-            *(simulator.get(name) for name in ("limits", "geometry", "correct")),
+            _RemoteCamera(simulator),
+            *(_Remote(simulator, part) for part in ("stage", "clock")),
+            *(simulator.get(name) for name in ("limits", "geometry", "correct", "xy_um_per_s", "pace")),
         )
         record = StoredRecord(store, ScanRequest(target=cells), model.identity, simulated=True)
         scan = Scan(microscope, ScanSettings(target_cells=cells), Cancel())

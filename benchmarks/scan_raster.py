@@ -62,6 +62,6 @@ def _sweep(scope, mover, x_um, y_um):
     low, high = (here._replace(z_um=here.z_um + side * _SWEEP_UM / 2) for side in (-1, 1))
     scope.stage.begin_move([low, high, low])
     scope.stage.wait()
-    mover.target = low
+    mover.stands = low
     mover.begin(peak)
     mover.shoot()

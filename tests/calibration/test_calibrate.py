@@ -288,7 +288,8 @@ def test_a_calibration_does_not_outlive_its_settings(emulate, old, new, key):
 @pytest.mark.parametrize(
     "damage",
     [
-        {"version": 3},
+        {"version": 4},
+        {"pace": {"um_per_s": 0, "lag_s": 0, "stretch": 0}},
         {"glass": [[[1, 2, 3]]]},
         {"camera_to_stage": [[1, 1], [1, 1]]},
         {"backlash": [0, 0]},

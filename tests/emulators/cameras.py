@@ -41,10 +41,14 @@ class Sensor:
         self.usb_controls = {cv2.CAP_PROP_GAIN: 32, cv2.CAP_PROP_WB_TEMPERATURE: 4600}
         """They outlast the program, but not the camera's power."""
 
-    def expose(self, time_us, red=1.0, blue=1.0):
-        self.scope.camera.exposure = time_us / self.right_us
-        self.scope.camera.colour_gains = (blue, 1.0, red)
-        return self.scope.camera.capture()
+    def expose(self, time_us, red=1.0, blue=1.0, after_s=None):
+        """A frame, and when its exposure began: the next one, or the first to begin after that time."""
+        camera = self.scope.camera
+        camera.exposure, camera.colour_gains = time_us / self.right_us, (blue, 1.0, red)
+        last_s, period_s = camera.last_frame_s()
+        if after_s is None:
+            return camera.capture(), last_s + period_s
+        return camera.book([after_s + period_s / 2])[0]()
 
 
 class Manager:
@@ -167,13 +171,20 @@ class FakePicamera2:
         controls = self._late.popleft()
         time_us = controls["ExposureTime"] // LINE_US * LINE_US if controls.get("AeEnable") is False else 3333
         red, blue = controls["ColourGains"] if controls.get("AwbEnable") is False else (1.0, 1.0)
-        fresh = self.sensor.manager.process(self.sensor.expose(time_us, red / 1.5, blue / 1.5))
+        after_s = None if flush is True or not flush else flush / 1e9
+        exposed, began_s = self.sensor.expose(time_us, red / 1.5, blue / 1.5, after_s)
+        fresh = self.sensor.manager.process(exposed)
         stale, self._previous = fresh if self._previous is None else self._previous, fresh
         frame = fresh if flush else stale
         if controls["NoiseReductionMode"]:
             frame = cv2.addWeighted(frame, 0.5, stale, 0.5, 0)
         self.held += 1
-        return FakeRequest(self, frame, {"ExposureTime": time_us})
+        metadata = {
+            "ExposureTime": time_us,
+            "SensorTimestamp": round(1e9 * began_s) + 1000 * time_us,
+            "FrameDuration": round(1e6 / self.sensor.scope.rig.frames_per_s),
+        }
+        return FakeRequest(self, frame, metadata)
 
     def cancel_all_and_flush(self):
         self._jobs = 0
@@ -234,7 +245,7 @@ class FakeVideoCapture:
             return False, None
         gain = self._sensor.usb_controls.get(cv2.CAP_PROP_GAIN, 32) / 32
         warmth = self._sensor.usb_controls.get(cv2.CAP_PROP_WB_TEMPERATURE, 4600) / 4600
-        fresh = self._sensor.expose(100 * gain * self.values[cv2.CAP_PROP_EXPOSURE], warmth, 1 / warmth)
+        fresh, _ = self._sensor.expose(100 * gain * self.values[cv2.CAP_PROP_EXPOSURE], warmth, 1 / warmth)
         frame = fresh if self._grabs > 6 else self._stale
         self._stale, self._grabs = fresh, 0
         return True, frame

@@ -59,7 +59,7 @@ class EmulatedRig(ExitStack):
         self.patch = self.enter_context(pytest.MonkeyPatch.context())
         self.clock = VirtualClock() if quick else SystemClock()
         self.scope = VirtualMicroscope(
-            replace(SMALL, frames_per_s=500, **optics), Smear(0, 150), clock=self.clock
+            replace(SMALL, **{"frames_per_s": 500, **optics}), Smear(0, 150), clock=self.clock
         )
         self.sensor = Sensor(self.scope)
         self.callback(self.sensor.working.set)
@@ -108,7 +108,7 @@ class EmulatedRig(ExitStack):
         if config.stage.driver != "manual":
             ZDirection(config.state_dir, config.stage, settings).confirm()
 
-    def open(self, confirm_direction=True):
+    def open(self, confirm_direction=True, pace=None):
         """The instrument, with the true geometry stored as its calibration and no correction of its frames."""
         config = self.config
         if confirm_direction:
@@ -116,7 +116,8 @@ class EmulatedRig(ExitStack):
         calibration = Calibration(
             measured_at=datetime.now(UTC),
             rig=rig_settings(config),
-            exposure=Exposure(),
+            exposure=Exposure(self.sensor.right_us),
+            pace=pace,
             size_px=self.scope.rig.size_px,
             usable_share=1,
             camera_to_stage=self.scope.geometry.camera_to_stage,
@@ -127,9 +128,9 @@ class EmulatedRig(ExitStack):
         save_calibration(config, calibration)
         return self.enter_context(open_instrument(config))
 
-    def open_confirmed(self):
+    def open_confirmed(self, pace=None):
         """The same, confirmed at the place where the motors stood at power-on."""
-        instrument = self.open()
+        instrument = self.open(pace=pace)
         if instrument.loader.can_home:
             instrument.loader.home()
             instrument.loader.jog(*(-um for um in HOME_UM))

@@ -33,7 +33,7 @@ class InstantMotors:
     def steps(self):
         return self.visited[-1]
 
-    def travel(self, target, cancel):
+    def travel(self, target, cancel, um_per_s):
         self.visited.append(target)
 
     def home(self, cancel):

@@ -10,6 +10,7 @@ from leukoscope.scan.seek import seek_monolayer
 from leukoscope.scan.surface import FocusSurface
 from leukoscope.scan.track import Battlement
 from leukoscope.simulator.carriage import Carriage
+from leukoscope.simulator.clock import VirtualClock
 
 LIMITS = Limits(Position(-100, -100, -100), Position(100, 100, 100))
 STEP_UM = np.array([300.0, 250.0])
@@ -21,7 +22,10 @@ def positions(low, high):
 
 @given(st.lists(positions(-75, 100), min_size=1, max_size=6), positions(0, 20))
 def test_an_approach_puts_the_slide_on_target_whatever_came_before(targets, backlash):
-    carriage, start = Carriage(backlash, set(), np.random.default_rng(0)), Position(*[np.inf] * 3)
+    carriage, start = (
+        Carriage(backlash, set(), np.random.default_rng(0), VirtualClock()),
+        Position(*[np.inf] * 3),
+    )
     for target in targets:
         for waypoint in approach(start, target, backlash, LIMITS):
             carriage.drive(waypoint)

@@ -60,12 +60,14 @@ def run(args: argparse.Namespace) -> int:
 
     from leukoscope.cli.loading import prompt_loading
     from leukoscope.config.file import load_config
+    from leukoscope.domain.quality import CHECK_WARNINGS
     from leukoscope.domain.request import ScanRequest, first_problem
     from leukoscope.instrument.assembly import open_instrument
     from leukoscope.reports.formats import write_report
     from leukoscope.reports.gallery import Gallery
     from leukoscope.reports.text import result_table
     from leukoscope.service.deploy.models import InstalledModels
+    from leukoscope.store.quality import quality_state
     from leukoscope.store.recording import open_store
 
     config, gallery = load_config(args.config), Gallery()
@@ -75,6 +77,9 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(first_problem(error)) from None
     with open_store(config) as store:
         model = InstalledModels(config.state_dir, config.model).current()
+        check = quality_state(store.database, model.identity["id"], config.simulated)["location_check"]
+        if check in CHECK_WARNINGS:
+            complain(f"{CHECK_WARNINGS[check]} See Quality on the device's page.")
         with open_instrument(config) as instrument:
             if not args.loaded:
                 prompt_loading(instrument)
@@ -85,6 +90,8 @@ def run(args: argparse.Namespace) -> int:
             print(json.dumps(document) if args.json else result_table(document))
             if config.simulated and not args.json:
                 print("The microscope and its smear were simulated.")
+            if "scan" in document and (why := document["scan"].get("sweep_ended")):
+                complain(f"The scan went back to stopping at every field: {why}.")
             if args.report:
                 write_report(args.report, document, gallery.cells, config.report)
             return exit_status(document)

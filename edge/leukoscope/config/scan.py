@@ -34,6 +34,8 @@ class ScanSettings:
     """The share of a field that red cells cover; with less it is feathered edge."""
     max_coverage: float = 0.63
     """With more it is too thick."""
+    sweep: bool = True
+    """Whether fields are imaged in motion, where calibration has passed that."""
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():

@@ -12,7 +12,14 @@ from leukoscope.errors import HardwareError
 from leukoscope.hardware.gpio_pins import PinFactory, claiming_pins
 from leukoscope.hardware.protocols import Clock
 from leukoscope.hardware.ramp import Ramp
-from leukoscope.hardware.stepper_stage import BRAKING_S, Z_ENDSTOP_OPEN, Steps, part_way, whole_steps
+from leukoscope.hardware.stepper_stage import (
+    BRAKING_S,
+    Z_ENDSTOP_OPEN,
+    Steps,
+    part_way,
+    step_rate,
+    whole_steps,
+)
 
 _HALF_STEPS = ("1000", "1100", "0100", "0110", "0010", "0011", "0001", "1001")
 _WAKE_S = 0.005
@@ -118,8 +125,9 @@ class GpioMotors:
     def steps(self) -> Steps:
         return self._steps
 
-    def travel(self, target: Steps, cancel: Event) -> None:
-        if (axis := self._run(target, self._speed, cancel)) is not None:
+    def travel(self, target: Steps, cancel: Event, um_per_s: float) -> None:
+        speed = min(self._speed, step_rate(self._steps, target, self.um_per_step, um_per_s))
+        if (axis := self._run(target, speed, cancel)) is not None:
             raise HardwareError(
                 f"the {_NAMES[axis]} endstop tripped, or its wire is cut; the position is lost"
             )

@@ -52,7 +52,9 @@ class Grbl:
             self.can_home = bool(self._board[_HOMING])
             x, y, z = (1000 / steps for steps in self._each_axis(_STEPS_PER_MM))
             self.um_per_step = (x, y, z)
-            self.xy_um_per_s = min(self._each_axis(_MAX_RATE)[:2]) * 1000 / 60
+            self.xy_um_per_s = 1000 * min(
+                min(self._each_axis(_MAX_RATE)[:2]) / 60, min(self._each_axis(_ACCELERATION)[:2]) * BRAKING_S
+            )
             self.board_settings = {
                 f"${number}": self._board[number]
                 for number in (_REVERSED_MOTORS, _HOMING, _HOMING_SIDES, _STEPS_PER_MM + 2)
@@ -64,11 +66,11 @@ class Grbl:
         estimate = self._estimate
         return estimate() if estimate else self._steps
 
-    def travel(self, target: Steps, cancel: Event) -> None:
+    def travel(self, target: Steps, cancel: Event, um_per_s: float) -> None:
         self._hear_pending()
         self._refuse_beyond_board_limits(target)
         self._unlock()
-        start, ramp = self._steps, self._ramp_to(target)
+        start, ramp = self._steps, self._ramp_to(target, um_per_s)
         x, y, z = self._to_mm(target)
         with self._halting_on_failure():
             self._command(f"G21G90G94G53G1X{x:.4f}Y{y:.4f}Z{z:.4f}F{ramp.speed * 60:.1f}")
@@ -197,7 +199,7 @@ class Grbl:
         scales = self._signed_steps_per_mm()
         return [(step + home) / scale for step, home, scale in zip(steps, self._home, scales, strict=True)]
 
-    def _ramp_to(self, target: Steps) -> Ramp:
+    def _ramp_to(self, target: Steps, um_per_s: float) -> Ramp:
         """The move in millimetres, as GRBL will plan it, at a speed from which it can stop in time."""
         legs = [abs(b - a) for a, b in zip(self._to_mm(self._steps), self._to_mm(target), strict=True)]
         length = math.hypot(*legs)
@@ -208,7 +210,8 @@ class Grbl:
             )
 
         acceleration = along_path(_ACCELERATION)
-        return Ramp(length, min(along_path(_MAX_RATE) / 60, acceleration * BRAKING_S), acceleration)
+        speed = min(along_path(_MAX_RATE) / 60, acceleration * BRAKING_S, um_per_s / 1000)
+        return Ramp(length, speed, acceleration)
 
     def _confirm_arrival(self, target: Steps) -> None:
         # A report's last digit is often coarser than a step.

@@ -4,20 +4,23 @@ import functools
 import gc
 import math
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from leukoscope.config.cameras import PiCameraSettings
 from leukoscope.errors import HardwareError
-from leukoscope.hardware.deadline import within
+from leukoscope.hardware.deadline import in_background, within
 from leukoscope.hardware.libraries import load_library
-from leukoscope.hardware.protocols import Exposure
+from leukoscope.hardware.protocols import Exposure, TimedFrame
 from leukoscope.hardware.tuning import Tuning, read_tuning, without_adaptation, without_lens
 from leukoscope.vision.image import Image
 
 _BUFFERS = 4
 _NOISE_REDUCTION_OFF = 0
+
+_Fetched = tuple[Image, dict[str, Any]]
 
 
 class PiCamera:
@@ -26,6 +29,7 @@ class PiCamera:
     def __init__(self, settings: PiCameraSettings, exposure: Exposure) -> None:
         self._settings = settings
         self._exposure = exposure
+        self._beat: tuple[float, float] | None = None
         picamera2 = load_library("picamera2").Picamera2
         with self._reporting("cannot be opened; check its ribbon cable, and that no other program holds it"):
             own = settings.tuning_file
@@ -48,17 +52,34 @@ class PiCamera:
 
         with self._reporting("cannot be started"):
             within(self._settings.timeout_s, restart)
-        self._exposure = exposure
+        self._exposure, self._beat = exposure, None
         return exposure
 
+    @property
+    def exposure_s(self) -> float:
+        return self._exposure.time_us / 1e6
+
     def capture(self) -> Image:
-        with self._reporting("failed"):
-            # picamera2's own deadline does not cover the lock that it takes first.
-            frame, exposed_us = within(2 * self._settings.timeout_s, self._fresh_frame)
-        # The sensor exposes for whole lines.
-        if not math.isclose(exposed_us, self._exposure.time_us, rel_tol=0.05, abs_tol=50):
-            raise HardwareError(f"the camera exposed for {exposed_us} µs, not {self._exposure.time_us} µs")
-        return frame
+        # Only `flush` drops the frames that were exposed while the stage still moved.
+        return self._collect(in_background(lambda: self._fetch(flush=True))).frame
+
+    def last_frame_s(self) -> tuple[float, float]:
+        if self._beat is None:
+            self.capture()
+        assert self._beat
+        return self._beat
+
+    def book(self, times_s: Sequence[float]) -> list[Callable[[], TimedFrame]]:
+        # Given a time, `flush` drops each frame whose exposure began before it.
+        _, period_s = self.last_frame_s()
+        fetches: list[Future[_Fetched]] = []
+        for at_s in times_s:
+            fetches.append(
+                in_background(
+                    functools.partial(self._fetch, round(1e9 * (at_s - period_s / 2)), fetches[-1:])
+                )
+            )
+        return [functools.partial(self._collect, fetch) for fetch in fetches]
 
     def close(self) -> None:
         def shut() -> None:
@@ -69,13 +90,28 @@ class PiCamera:
         with suppress(RuntimeError, OSError):
             within(self._settings.timeout_s, shut)
 
-    def _fresh_frame(self) -> tuple[Image, int]:
-        # Only `flush` drops the frames that were exposed while the stage still moved.
-        request = self._camera.capture_request(flush=True, wait=self._settings.timeout_s)
+    def _fetch(self, flush: bool | int, earlier: Sequence[Future[_Fetched]] = ()) -> _Fetched:
+        # picamera2 serves requests in the order in which they reach it.
+        for fetch in earlier:
+            fetch.result()
+        request = self._camera.capture_request(flush=flush, wait=self._settings.timeout_s)
         try:
-            return request.make_array("main"), request.get_metadata()["ExposureTime"]
+            return request.make_array("main"), request.get_metadata()
         finally:
             request.release()
+
+    def _collect(self, fetch: Future[_Fetched]) -> TimedFrame:
+        with self._reporting("failed"):
+            # picamera2's own deadline does not cover the lock that it takes first.
+            frame, metadata = fetch.result(2 * self._settings.timeout_s)
+        # The sensor exposes for whole lines.
+        exposed_us, asked_us = metadata["ExposureTime"], self._exposure.time_us
+        if not math.isclose(exposed_us, asked_us, rel_tol=0.05, abs_tol=50):
+            raise HardwareError(f"the camera exposed for {exposed_us} µs, not {asked_us} µs")
+        # The stamp is in ns of the monotonic clock, and marks the end of the first row's exposure.
+        began_s = metadata["SensorTimestamp"] / 1e9 - exposed_us / 1e6
+        self._beat = began_s, metadata["FrameDuration"] / 1e6
+        return TimedFrame(frame, began_s)
 
     def _configure(self) -> None:
         size_px = self._settings.size_px

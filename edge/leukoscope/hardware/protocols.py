@@ -1,6 +1,7 @@
 """All that scan code may know about an instrument, real or simulated."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from leukoscope.vision.image import Image
@@ -31,14 +32,36 @@ class Camera(Protocol):
         """Release the camera."""
 
 
+class TimedFrame(NamedTuple):
+    """A frame, and its time on the instrument's clock. Which row that refers to, calibration finds out."""
+
+    frame: Image
+    at_s: float
+
+
+@runtime_checkable
+class TimedCamera(Camera, Protocol):
+    """A camera that runs freely and stamps its frames, so that one can be taken as the slide goes by."""
+
+    @property
+    def exposure_s(self) -> float:
+        """How long each row gathers light."""
+
+    def last_frame_s(self) -> tuple[float, float]:
+        """The time of a recent frame, and the time from one to the next."""
+
+    def book(self, times_s: Sequence[float]) -> list[Callable[[], TimedFrame]]:
+        """Keep the frames nearest these rising times, and return at once. Each call returned waits for its own."""
+
+
 class Stage(Protocol):
     """A motorised XYZ stage. Moves run in the background, so that a field is analysed meanwhile."""
 
     def position(self) -> Position:
         """The position now, during a move too."""
 
-    def begin_move(self, waypoints: Sequence[Position]) -> None:
-        """Start through the waypoints in order and return at once. The stage must be at rest."""
+    def begin_move(self, waypoints: Sequence[Position], um_per_s: float = math.inf) -> None:
+        """Start through the waypoints, no faster than this, and return at once. The stage must be at rest."""
 
     def is_moving(self) -> bool:
         """Whether the last move is still under way."""

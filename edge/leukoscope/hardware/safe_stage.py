@@ -37,7 +37,7 @@ class SafeStage:
         """Refuse every move until limits are set again."""
         self._limits = None
 
-    def begin_move(self, waypoints: Sequence[Position]) -> None:
+    def begin_move(self, waypoints: Sequence[Position], um_per_s: float = math.inf) -> None:
         """Start the move if every waypoint is allowed; otherwise raise LimitError and stay."""
         limits = self.limits
         previous = self._stage.position()
@@ -48,7 +48,7 @@ class SafeStage:
                         f"{axis} = {end:.1f} µm is outside the soft limits, {low:.1f} to {high:.1f} µm"
                     )
             previous = waypoint
-        self._stage.begin_move(waypoints)
+        self._stage.begin_move(waypoints, um_per_s)
 
     def position(self) -> Position:
         return self._stage.position()

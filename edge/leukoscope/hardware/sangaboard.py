@@ -11,7 +11,7 @@ from typing import TypeVar
 from leukoscope.config.stages import SangaboardSettings
 from leukoscope.errors import HardwareError
 from leukoscope.hardware.serial_link import SerialLink
-from leukoscope.hardware.stepper_stage import BRAKING_S, Steps, part_way, whole_steps
+from leukoscope.hardware.stepper_stage import BRAKING_S, Steps, part_way, step_rate, whole_steps
 
 _POLL_S = 0.02
 _VERSION_TRIES = 6
@@ -44,10 +44,11 @@ class Sangaboard:
         self._one_query = threading.Lock()
         self._link = SerialLink(settings.port, settings.timeout_s)
         self._estimate: Callable[[], Steps] | None = None
+        self._steps_per_s = 0.0
         with self._link.closing_on_failure():
             self._can_stop = self._greet() >= (1, 0)
             # The board remembers all three, so another program may have left them otherwise.
-            self.query(f"dt {round(1e6 / settings.steps_per_s)}", "done")
+            self._set_rate(settings.steps_per_s)
             self.query("ramp_time 0", "done")
             if self._can_stop:
                 self.query("blocking_moves false", "done")
@@ -57,9 +58,11 @@ class Sangaboard:
         estimate = self._estimate
         return estimate() if estimate else self._steps
 
-    def travel(self, target: Steps, cancel: Event) -> None:
+    def travel(self, target: Steps, cancel: Event, um_per_s: float) -> None:
         if self._read_steps() != self._steps:
             raise self._failure("was reset or moved by another program, so its position is lost")
+        asked = step_rate(self._steps, target, self.um_per_step, um_per_s)
+        self._set_rate(min(asked, self._settings.steps_per_s))
         if self._can_stop:
             self._travel_polling(target, cancel)
         else:
@@ -88,6 +91,11 @@ class Sangaboard:
             raise self._failure(f"answered {reply!r} to `{command}`")
         return reply
 
+    def _set_rate(self, steps_per_s: float) -> None:
+        if steps_per_s != self._steps_per_s:
+            self.query(f"dt {round(1e6 / steps_per_s)}", "done")
+            self._steps_per_s = steps_per_s
+
     def _greet(self) -> tuple[int, int]:
         # A board on USB restarts when the port opens, and hears nothing for about two seconds.
         for _ in range(_VERSION_TRIES):
@@ -114,7 +122,7 @@ class Sangaboard:
         return None
 
     def _travel_polling(self, target: Steps, cancel: Event) -> None:
-        travel_s = self._longest_leg(target) / self._settings.steps_per_s
+        travel_s = self._longest_leg(target) / self._steps_per_s
         deadline_s = time.monotonic() + 1.5 * travel_s + self._settings.timeout_s
         try:
             self._send_move(target)
@@ -138,7 +146,7 @@ class Sangaboard:
     def _travel_in_hops(self, target: Steps, cancel: Event) -> None:
         """Firmware 0.x is deaf while it moves, so no single move may outlast the time allowed to stop."""
         start, length = self._steps, self._longest_leg(target)
-        hop = int(BRAKING_S * self._settings.steps_per_s)
+        hop = max(int(BRAKING_S * self._steps_per_s), 1)
         for done in range(0, length, hop):
             if cancel.is_set():
                 return
@@ -146,7 +154,7 @@ class Sangaboard:
 
     def _hop(self, target: Steps) -> None:
         start, started_s = self._steps, time.monotonic()
-        hop_s = max(self._longest_leg(target), 1) / self._settings.steps_per_s
+        hop_s = max(self._longest_leg(target), 1) / self._steps_per_s
         self._estimate = lambda: part_way(start, target, (time.monotonic() - started_s) / hop_s)
         try:
             self._send_move(target)

@@ -32,6 +32,13 @@ def part_way(start: Steps, end: Steps, share: float) -> Steps:
     return whole_steps([a + (b - a) * min(share, 1.0) for a, b in zip(start, end, strict=True)])
 
 
+def step_rate(start: Steps, end: Steps, um_per_step: Sequence[float], um_per_s: float) -> float:
+    """The steps a second, of the motor with the most to take, that give this speed along the line."""
+    legs = [abs(b - a) for a, b in zip(start, end, strict=True)]
+    length_um = math.hypot(*(leg * size for leg, size in zip(legs, um_per_step, strict=True)))
+    return um_per_s * max(legs) / length_um if length_um else math.inf
+
+
 class Motors(Protocol):
     """Three motors. The calls block; only `steps` is used while another is under way."""
 
@@ -54,8 +61,8 @@ class Motors(Protocol):
     def steps(self) -> Steps:
         """Where the motors are. Z grows towards the slide."""
 
-    def travel(self, target: Steps, cancel: Event) -> None:
-        """Go there in a straight line, or halt early once `cancel` is set. A LimitError moves nothing."""
+    def travel(self, target: Steps, cancel: Event, um_per_s: float) -> None:
+        """Go straight there, no faster than this, or halt early once `cancel` is set. A LimitError moves nothing."""
 
     def home(self, cancel: Event) -> None:
         """Find the endstops and count from there, or halt early once `cancel` is set."""
@@ -87,14 +94,14 @@ class StepperStage:
         sizes = self._motors.um_per_step
         return Position(*(steps * size for steps, size in zip(self._motors.steps(), sizes, strict=True)))
 
-    def begin_move(self, waypoints: Sequence[Position]) -> None:
+    def begin_move(self, waypoints: Sequence[Position], um_per_s: float = math.inf) -> None:
         self._refuse_after_fault()
         targets = [self._to_steps(waypoint) for waypoint in waypoints]
 
         def follow(cancel: Event) -> None:
             for target in targets:
                 if not cancel.is_set() and target != self._motors.steps():
-                    self._motors.travel(target, cancel)
+                    self._motors.travel(target, cancel, um_per_s)
 
         self._start(follow)
 

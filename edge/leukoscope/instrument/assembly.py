@@ -40,6 +40,7 @@ class Instrument(ABC):
         self.config, self.clock = config, clock
         self._opened = ExitStack()
         self._lit = False
+        self._pace = calibration.pace if calibration else None
         self.geometry, self.correct = self._uncalibrated_optics()
         if calibration:
             self.geometry = Geometry(
@@ -125,7 +126,14 @@ class Instrument(ABC):
                 self.loader.go_to_origin()
         limits = self.stage.limits if self.stage else None
         return Microscope(
-            self.camera, self.stage, self.clock, limits, self.geometry, self.correct, self.xy_um_per_s
+            self.camera,
+            self.stage,
+            self.clock,
+            limits,
+            self.geometry,
+            self.correct,
+            self.xy_um_per_s,
+            self._pace,
         )
 
     def rest(self) -> None:

@@ -17,6 +17,7 @@ _MOST_RELIEF = 2.0
 KNOCK = 2.0
 """How far a knock to the stand or a missed step may throw Z."""
 
+_HALF_TILE_UM = 25.0
 _FAINTEST_DETAIL = 2e-4
 _BARE_SHARE = 0.15
 # How far each of a tile's two looks strays from the curve: for its cells being other ones, and from frame to frame.
@@ -79,14 +80,22 @@ class FocusCurve:
         misfit = np.median(np.where(likely, misfits, np.inf).min(axis=1))
         return found if misfit <= _WORST_MISFIT * len(shots) else None
 
+    def soft_tiles(self, shot: Shot) -> Floats:
+        """Which tiles hold cells, but less detail than anywhere within the depth of field."""
+        least = self._curves[0][np.abs(_OFFSETS) <= 1].min() - _CELLS_ERROR[0]
+        soft: Floats = (_looks(shot.texture)[:, 0] < least) & (shot.texture.bodies.ravel() > self._bare)
+        return soft
+
     def _misfits(self, shots: Sequence[Shot], tiles: Floats, trials_um: Floats) -> Floats:
         """Squared errors, by tile and trial height: of what the frames share, and of how they differ."""
-        offsets = (np.array([shot.z_um for shot in shots])[:, None] - trials_um) / self._depth_um
+        taken_um = np.array([shot.plane.at(shot.tiles_um[tiles], _HALF_TILE_UM) for shot in shots])
+        shown = ~np.isnan(taken_um)[..., None, None]
+        offsets = (np.nan_to_num(taken_um)[..., None] - trials_um) / self._depth_um
         expected = np.stack([np.interp(offsets, _OFFSETS, curve) for curve in self._curves], axis=-1)
-        errors = np.array([_looks(shot.texture)[tiles] for shot in shots])[:, :, None] - expected[:, None]
-        shared = errors.mean(axis=0)
+        errors = np.array([_looks(shot.texture)[tiles] for shot in shots])[:, :, None] - expected
+        shared = (errors * shown).sum(axis=0) / shown.sum(axis=0)
         misfits: Floats = ((shared / _CELLS_ERROR) ** 2).sum(axis=-1)
-        misfits += (((errors - shared) / _FRAME_ERROR) ** 2).sum(axis=(0, 3))
+        misfits += ((shown * (errors - shared) / _FRAME_ERROR) ** 2).sum(axis=(0, 3))
         return misfits
 
 

@@ -18,6 +18,7 @@ from leukoscope.scan.manual import ManualScan
 from leukoscope.scan.microscope import Microscope
 from leukoscope.scan.motion import Mover
 from leukoscope.scan.motorised import MotorisedScan
+from leukoscope.scan.sweep import Sweeper, set_up
 from leukoscope.scan.tally import Tally
 
 
@@ -36,6 +37,10 @@ class ScanResult:
     frames: int
     area_mm2: float
     elapsed_s: float
+    swept_fields: int = 0
+    """Counted fields that were imaged in motion."""
+    sweep_ended: str | None = None
+    """Why the scan went back to stopping."""
 
 
 class Scan:
@@ -45,7 +50,7 @@ class Scan:
     """Set once it has run."""
 
     def __init__(self, microscope: Microscope, settings: ScanSettings, cancel: Cancel) -> None:
-        self._microscope, self._settings, self._cancel = microscope, settings, cancel
+        self._microscope, self._settings, self._cancel = set_up(microscope, settings), settings, cancel
 
     def __call__(self, count: Count) -> Ending:
         """A fault of the hardware, the slide or a listener does not raise: it makes the count `incomplete`."""
@@ -79,6 +84,8 @@ class Scan:
             frames=tally.frames,
             area_mm2=tally.seen.area_mm2,
             elapsed_s=tally.elapsed_s(),
+            swept_fields=tally.swept_fields,
+            sweep_ended=tally.sweep_ended,
         )
         return ending
 
@@ -96,8 +103,12 @@ class Scan:
         elif microscope.limits is None:
             raise ConfigError("a motorised stage may not move without limits")
         else:
-            mover = Mover(grabber, microscope.stage, microscope.limits)
-            MotorisedScan(mover, microscope.geometry, settings, tally).run()
+            mover, pace = Mover(grabber, microscope.stage, microscope.limits), microscope.pace
+            sweeper = Sweeper(mover, grabber, pace, settings.depth_of_field_um) if pace else None
+            try:
+                MotorisedScan(mover, microscope.geometry, settings, tally, sweeper).run()
+            finally:
+                tally.sweep_ended = sweeper.ended if sweeper else None
 
 
 def finder_for(model: Model) -> Analyser:

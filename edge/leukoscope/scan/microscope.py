@@ -39,6 +39,19 @@ class Geometry:
         return turn
 
 
+@dataclass(frozen=True)
+class Pace:
+    """How a microscope images in motion, along the frame's columns. Only a calibration that passed gives one."""
+
+    um_per_s: float
+    lag_s: float
+    """How long the slide trails one that would set off at full speed as soon as asked."""
+    stretch: float
+    """The share by which a frame covers more of the slide while the view moves down it, and less while up."""
+    detail_share: float = 1.0
+    """How much of a still frame's fine detail a moving one keeps."""
+
+
 def unchanged(frame: Image) -> Image:
     """The correction for a camera that needs none."""
     return frame
@@ -56,4 +69,6 @@ class Microscope:
     correct: Callable[[Image], Image] = unchanged
     """Flat field and colour. It may crop the frame, but only about the centre."""
     xy_um_per_s: float = math.inf
-    """Serves only the first estimate of the time left, before any field has been timed."""
+    """The top speed. It also gives the first estimate of the time left, before any field has been timed."""
+    pace: Pace | None = None
+    """With none, the stage stops at every field."""

@@ -1,5 +1,7 @@
 """Moving so that backlash does not matter, and never beyond the limits."""
 
+import math
+
 import numpy as np
 
 from leukoscope.errors import LimitError
@@ -8,6 +10,7 @@ from leukoscope.scan.frames import FrameGrabber, Shot
 from leukoscope.vision.image import Floats
 
 _BACKLASH_MARGIN = 1.1
+_IN_PLUS = np.ones(3)
 
 
 def run_up_um(backlash: Position) -> Floats:
@@ -39,17 +42,42 @@ class Mover:
         low = np.minimum(limits.low + run_up_um(self._geometry.backlash), limits.high)
         self.reach = Limits(Position(*low.tolist()), limits.high)
         """Where targets may lie: the limits, less room for a run-up."""
+        self.stands = self.target
+        """Where the last move ends. A sweep goes on past its target."""
         self._slack_taken_up = False
         self._rest_s: float | None = None
 
-    def begin(self, target: Position) -> None:
-        """Set off for the target, or for the nearest place within reach."""
-        # Until the first move, any axis may have slack: treat each as if it came from above.
-        start = self.target if self._slack_taken_up else Position(np.inf, np.inf, np.inf)
-        self.target = Position(*np.clip(target, *self.reach).tolist())
-        self._slack_taken_up, self._rest_s = True, None
+    def begin(self, target: Position, signs: Floats = _IN_PLUS) -> None:
+        """Set off for the target, or for the nearest place within reach, to arrive in these directions."""
+        # Until the first move, any axis may have slack: treat each as if it came from beyond.
+        start = signs * self.stands if self._slack_taken_up else np.full(3, np.inf)
+        self.target = self.stands = Position(*np.clip(target, *self.reach).tolist())
+        self._slack_taken_up = True
+        low, high = np.sort(signs * np.array(self._limits), axis=0)
+        mirrored = approach(
+            Position(*start),
+            Position(*signs * self.target),
+            self._geometry.backlash,
+            Limits(Position(*low), Position(*high)),
+        )
+        self._start([signs * waypoint for waypoint in mirrored], signs, math.inf)
+
+    def glide(self, through: Position, end: Position, signs: Floats, um_per_s: float) -> None:
+        """Go on in the directions of the last move, at a steady speed. Both places must be within reach."""
+        self.target, self.stands = through, end
+        self._start([np.array(end)], signs, um_per_s)
+
+    def wait(self) -> None:
+        """Block until at rest, and raise if the last move failed."""
+        self._stage.wait()
+
+    def _start(self, places: list[Floats], signs: Floats, um_per_s: float) -> None:
+        # A slide that arrives in minus trails the motors by the backlash.
+        slack = np.where(signs < 0, self._geometry.backlash, 0)
+        self.wait()
+        self._rest_s = None
         self._grabber.check_cancel()
-        self._stage.begin_move(approach(start, self.target, self._geometry.backlash, self._limits))
+        self._stage.begin_move([Position(*(place - slack).tolist()) for place in places], um_per_s)
         # A request that came just before the move began found nothing to stop.
         self._grabber.check_cancel()
 

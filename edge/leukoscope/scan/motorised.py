@@ -9,12 +9,13 @@ import numpy as np
 from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Position
 from leukoscope.scan.ending import ScanEndedError
-from leukoscope.scan.focus import FocusKeeper
+from leukoscope.scan.focus import Focused, FocusKeeper
 from leukoscope.scan.frames import Retake, Shot
 from leukoscope.scan.microscope import Geometry
 from leukoscope.scan.mosaic import Mosaic, Placement
 from leukoscope.scan.motion import Mover
 from leukoscope.scan.seek import BARE_COVERAGE, seek_monolayer
+from leukoscope.scan.sweep import Sweeper
 from leukoscope.scan.tally import Tally
 from leukoscope.scan.track import Battlement
 from leukoscope.vision.image import Floats
@@ -31,16 +32,21 @@ class _Look(NamedTuple):
     placement: Placement
     sharp: bool
     retakes: list[Retake]
+    astray: bool = False
+    """Taken in motion, and not where it was meant to be: so its speed, and with that its scale, is in doubt."""
 
 
 class MotorisedScan:
     """Joins the planners to the stage. Places are the mosaic's: on the slide, along the frame's axes."""
 
-    def __init__(self, mover: Mover, geometry: Geometry, settings: ScanSettings, tally: Tally) -> None:
-        self._mover, self._settings, self._tally = mover, settings, tally
+    def __init__(
+        self, mover: Mover, geometry: Geometry, settings: ScanSettings, tally: Tally, sweeper: Sweeper | None
+    ) -> None:
+        self._mover, self._settings, self._tally, self._sweeper = mover, settings, tally, sweeper
         self._to_stage, self._to_frame = geometry.turn, np.linalg.inv(geometry.turn)
         self._focus = FocusKeeper(mover, geometry, settings)
         self._mosaic = Mosaic()
+        self._leeway_um = settings.overlap_um / 3
         self._drift_um = np.zeros(2)
         self._failures = self._blurred = 0
         self._last_sharp: Floats | None = None
@@ -53,12 +59,13 @@ class MotorisedScan:
         with suppress(StopIteration):
             place = next(route)
             while True:
-                self._set_off(place)
+                self._set_off(place, look)
                 self._analyse(look)
                 if self._tally.is_complete:
                     return
-                look = self._look()
+                look = self._look(place)
                 place = route.send(look)
+        self._mover.wait()
         self._analyse(look)
         if not self._tally.is_complete:
             reason = self._tally.too_few("in all the monolayer within the stage's limits")
@@ -90,7 +97,7 @@ class MotorisedScan:
         for _ in range(_TRIES):
             if look.placement.bridge_um is not None:
                 look = yield look.placement.bridge_um
-            if np.abs(look.placement.centre_um - place).max() > self._settings.overlap_um / 3:
+            if np.abs(look.placement.centre_um - place).max() > self._leeway_um:
                 look = yield place
         return look
 
@@ -121,18 +128,48 @@ class MotorisedScan:
             raise ScanEndedError("slide", _GONE if look.shot.coverage < BARE_COVERAGE else _CANNOT_FOCUS)
         return look
 
-    def _set_off(self, place: Floats) -> None:
+    def _set_off(self, place: Floats, last: _Look) -> None:
         # Following every jitter of registration would reverse an idle axis, and cost a run-up each field.
-        if np.abs(self._mosaic.drift_um - self._drift_um).max() > _IGNORED_DRIFT_UM:
+        if not last.astray and np.abs(self._mosaic.drift_um - self._drift_um).max() > _IGNORED_DRIFT_UM:
             self._drift_um = self._mosaic.drift_um
         x_um, y_um = self._motors_um(place).tolist()
-        self._mover.begin(Position(x_um, y_um, self._focus.predict(x_um, y_um)))
+        target = Position(x_um, y_um, self._focus.predict(x_um, y_um))
+        across_um, down_um = (place - last.placement.centre_um).tolist()
+        step_um = last.shot.size_um[1] - self._settings.overlap_um
+        # Only the next field of a run is swept, since only that is sure to have a neighbour to be placed by.
+        is_next = max(abs(across_um), abs(abs(down_um) - step_um)) <= self._leeway_um
+        sweeper = self._sweeper if is_next and self._is_counted(last) else None
+        if not (sweeper and sweeper.begin(target, downwards=down_um > 0)):
+            self._mover.begin(target._replace(z_um=self._focus.aim(target.z_um)))
 
-    def _look(self) -> _Look:
-        first = self._mover.shoot()
+    def _look(self, place: Floats | None = None) -> _Look:
+        if place is not None and self._sweeper and self._sweeper.is_under_way:
+            return self._look_in_motion(place, self._sweeper)
+        return self._look_at_rest(self._mover.shoot())
+
+    def _look_in_motion(self, place: Floats, sweeper: Sweeper) -> _Look:
+        first, spares = sweeper.shoot()
+        stands = self._mover.stands
+        sharp = self._focus.secure_swept(first, spares)
+        if sharp is None:
+            look = self._look_at_rest(self._mover.shoot_at(first.z_um))
+            # What is no better at rest, such as the smear's edge, says nothing against sweeping.
+            if look.sharp:
+                sweeper.note("spoilt")
+            return look
+        look = self._placed(first, sharp)
+        if look.shot.in_motion:
+            off_um = np.abs(look.placement.centre_um - place).max()
+            look = look._replace(astray=off_um > self._leeway_um or look.placement.bridge_um is not None)
+        sweeper.note("spoilt" if look.astray else "went back" if self._mover.stands != stands else "good")
+        return look
+
+    def _look_at_rest(self, first: Shot) -> _Look:
         # Bare glass beside a sharp field is the smear's edge or a hole, and not worth a search.
         at_edge = self._tally.phase == "counting" and not self._failures and first.coverage < BARE_COVERAGE
-        sharp = None if at_edge else self._focus.secure(first)
+        return self._placed(first, None if at_edge else self._focus.secure(first))
+
+    def _placed(self, first: Shot, sharp: Focused | None) -> _Look:
         self._failures = 0 if sharp else self._failures + 1
         self._blurred += not sharp and first.coverage >= BARE_COVERAGE
         shot, retakes = sharp or (first, [])
@@ -147,7 +184,7 @@ class MotorisedScan:
         )
 
     def _is_counted(self, look: _Look) -> bool:
-        usable = look.sharp and look.placement.bridge_um is None
+        usable = look.sharp and not look.astray and look.placement.bridge_um is None
         return usable and self._settings.is_monolayer(look.shot.coverage)
 
     def _motors_um(self, place: Floats) -> Floats:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from leukoscope.config.scan import ScanSettings
-from leukoscope.domain.cell import Cell
+from leukoscope.domain.cell import Cell, Rejected
 from leukoscope.domain.field import Field
 from leukoscope.domain.progress import Phase, Progress
 from leukoscope.domain.result import ScanSummary
@@ -23,6 +23,7 @@ _USUAL_WORK_S = 0.3
 _PRIOR_CELLS = 1.0
 _PRIOR_FIELDS = 3.0
 _SAME_NUCLEUS_UM = 6.0
+_AROUND_RETAKEN_UM = 50.0
 
 
 class Tally:
@@ -34,6 +35,9 @@ class Tally:
         self.cells: list[Cell] = []
         self.surplus: list[Cell] = []
         self.frames = 0
+        self.swept_fields = 0
+        self.sweep_ended: str | None = None
+        """Why the scan went back to stopping."""
         self.margin_um = 0.0
         """A cell so near the frame's edge is taken as cut."""
         self._first_counted: Field | None = None
@@ -71,7 +75,7 @@ class Tally:
         retakes: Sequence[Retake] = (),
         pause: Callable[[], None] = lambda: None,
     ) -> None:
-        """Take in the next field. `pause` is called between the long steps."""
+        """Take in the next field. `pause` is called between the long steps. A soft frame is not measured."""
         frame = self._microscope.correct(shot.frame)
         pause()
         findings = self._count.read(frame, shot.um_per_px, self.fields) if counted else Findings()
@@ -95,11 +99,16 @@ class Tally:
             centre_um=self._on_stage(placement.centre_um),
             captured_s=shot.captured_s,
             retaken=tuple(retaken),
+            turn=self._microscope.geometry.turn.tolist(),
         )
-        self._count.add_field(field, lambda: frame, findings.measurements)
+        readings = [
+            found for found in findings.measurements if not shot.sharper or isinstance(found, Rejected)
+        ]
+        self._count.add_field(field, lambda: frame, readings)
         if not counted:
             return
         self._first_counted = self._first_counted or field
+        self.swept_fields += shot.in_motion
         new = self.seen.enter(field.number, shot, placement, cells)
         for cell, offset_um in zip(new, offsets_um(new, shot), strict=True):
             self._add_cell(cell, placement.centre_um + offset_um)
@@ -110,13 +119,18 @@ class Tally:
 
     def summary(self) -> ScanSummary:
         """The `scan` block of the result."""
-        return {
+        summary: ScanSummary = {
             "target": self._settings.target_cells,
             "fields": self.fields,
             "frames": self.frames,
             "area_mm2": round(self.seen.area_mm2, 3),
             "elapsed_s": round(self.elapsed_s(), 1),
         }
+        if self._microscope.pace:
+            summary["swept_fields"] = self.swept_fields
+        if self.sweep_ended:
+            summary["sweep_ended"] = self.sweep_ended
+        return summary
 
     def _is_in_margin(self, cell: Cell, shot: Shot) -> bool:
         width, height = shot.size_px
@@ -126,17 +140,19 @@ class Tally:
 
     def _read_again(self, retake: Retake) -> list[Cell]:
         shot, cells_px = retake
-        return [
-            cell
-            for cell in self._count.read(
-                self._microscope.correct(shot.frame), shot.um_per_px, self.fields
-            ).cells
-            if _is_at(cell, cells_px.tolist(), shot.um_per_px)
+        around_px = _AROUND_RETAKEN_UM / shot.um_per_px
+        left, top = (max(int(low - around_px), 0) for low in cells_px.min(axis=0))
+        right, bottom = (int(high + around_px) for high in cells_px.max(axis=0))
+        part = self._microscope.correct(shot.frame)[top:bottom, left:right]
+        cells = [
+            dataclasses.replace(cell, x_px=cell.x_px + left, y_px=cell.y_px + top)
+            for cell in self._count.read(part, shot.um_per_px, self.fields).cells
         ]
+        return [cell for cell in cells if _is_at(cell, cells_px.tolist(), shot.um_per_px)]
 
     def _add_cell(self, cell: Cell, place_um: Floats) -> None:
         # A thousand patches would take 100 MB, so only listeners get them.
-        bare = dataclasses.replace(cell, patch=None)
+        bare = dataclasses.replace(cell, patch=None, close_up=None)
         if self.is_complete:
             self.surplus.append(bare)
             return

@@ -29,6 +29,12 @@ class Rig:
     rotation_deg: float = 0.0
     mirrored: bool = False
     frames_per_s: float = 20.0
+    exposure_s: float = 200e-6
+    """What a full exposure takes under this lamp."""
+    readout_s: float = 0.025
+    """From the top row's exposure to the bottom row's."""
+    shake_um: float = 0.1
+    """How far a moving slide shakes, either way."""
     depth_of_field_um: float = 1.0
     vignetting: float = 0.3
     """The share of light lost in the corners."""

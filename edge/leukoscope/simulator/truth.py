@@ -82,7 +82,9 @@ def score(scope: VirtualMicroscope, result: ScanResult) -> Score:
         field = fields[int(cell.field)]
         times_s = {(x_px, y_px): captured_s for x_px, y_px, captured_s in field.retaken}
         exposure = _exposure_at(scope, times_s.get((cell.x_px, cell.y_px), field.captured_s))
-        return float(scope.focus_of(exposure.view, exposure.defocus_um).defocus_um(*place_of(cell)))
+        return float(
+            scope.focus_of(exposure.view, exposure.defocus_um, exposure.slope).defocus_um(*place_of(cell))
+        )
 
     pairs = [(cell, true_cell(cell)) for cell in result.cells]
     seen = {true for _, true in pairs} | {true_cell(cell) for cell in result.surplus}

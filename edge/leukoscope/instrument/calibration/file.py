@@ -13,6 +13,7 @@ from leukoscope.durable import write_durably
 from leukoscope.errors import ConfigError, LeukoscopeError
 from leukoscope.hardware.protocols import Exposure, Position
 from leukoscope.hardware.tuning import read_tuning, without_adaptation
+from leukoscope.scan.microscope import Pace
 from leukoscope.vision.flatfield import GRID, FlatField
 
 Level = Annotated[float, Field(ge=0, le=255)]
@@ -33,8 +34,8 @@ class CalibrationError(LeukoscopeError):
 class Calibration(Section):
     """All that `leukoscope calibrate` measured, and the settings under which it holds."""
 
-    version: Literal[1, 2] = 2
-    """Version 1 has neither `exposure.controls` nor the camera's `tuning`."""
+    version: Literal[1, 2, 3] = 3
+    """Version 1 has neither `exposure.controls` nor the camera's `tuning`. Versions 1 and 2 have no `pace`."""
     measured_at: datetime
     rig: dict[str, dict[str, Any]]
     exposure: Exposure
@@ -44,6 +45,9 @@ class Calibration(Section):
     backlash: Position
     saturation: list[list[Annotated[float, Field(gt=0, le=1)]]]
     glass: list[list[tuple[Level, Level, Level]]]
+    pace: Pace | None = None
+    """Set if frames taken in motion were as good as still ones."""
+    why_no_pace: str = "this calibration did not try it"
 
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
@@ -51,6 +55,13 @@ class Calibration(Section):
             raise ValueError("a grid has the wrong size")
         if abs(np.linalg.det(self.camera_to_stage)) < 1e-6:
             raise ValueError("the matrix is singular")
+        if (pace := self.pace) and not (
+            0 < pace.um_per_s < 1e5
+            and abs(pace.lag_s) < 1
+            and abs(pace.stretch) < 0.2
+            and 0.5 < pace.detail_share <= 1
+        ):
+            raise ValueError("the pace is out of range")
         return self
 
     def flat_field(self) -> FlatField:

@@ -13,6 +13,7 @@ from leukoscope.instrument.calibration.fading import Overlap, measure_saturation
 from leukoscope.instrument.calibration.file import Calibration, CalibrationError, rig_settings
 from leukoscope.instrument.calibration.light import check_exposure_is_obeyed, choose_exposure, measure_glass
 from leukoscope.instrument.calibration.motion import StageProbe
+from leukoscope.instrument.calibration.pace import NoPaceError, measure_pace
 from leukoscope.scan.microscope import Geometry, Microscope
 from leukoscope.vision.flatfield import FlatField, usable_share
 from leukoscope.vision.image import Image
@@ -87,6 +88,13 @@ def calibrate(instrument: Instrument, operator: Operator) -> Calibration:
             f"the evenly lit, colourful part of the field is only {field_um:.0f} µm across, and a scan needs "
             f"{NARROWEST_FIELD_UM:.0f}; use the whole sensor, and centre the lamp"
         )
+    try:
+        measured = replace(
+            microscope, geometry=geometry, correct=FlatField((width, height), glass, saturation, share)
+        )
+        pace, why_no_pace = measure_pace(measured, config, operator.tell), ""
+    except NoPaceError as failure:
+        pace, why_no_pace = None, str(failure)
     return Calibration(
         measured_at=datetime.now(UTC),
         rig=rig_settings(config),
@@ -97,6 +105,8 @@ def calibrate(instrument: Instrument, operator: Operator) -> Calibration:
         backlash=geometry.backlash,
         saturation=saturation.round(3).tolist(),
         glass=glass.astype(float).round(2).tolist(),
+        pace=pace,
+        why_no_pace=why_no_pace,
     )
 
 

@@ -24,6 +24,8 @@ def summarise(calibration: Calibration) -> dict[str, Any]:
         "exposure": {**calibration.exposure._asdict(), "controls": dict(calibration.exposure.controls)},
         "least_light": round(float(green.min() / green.max()), 2),
         "least_saturation": round(float(np.min(calibration.saturation)), 2),
+        "sweep_um_per_s": round(calibration.pace.um_per_s) if calibration.pace else None,
+        "why_no_sweep": calibration.why_no_pace or None,
     }
 
 
@@ -40,4 +42,9 @@ def summary_text(calibration: Calibration) -> str:
     if calibration.rig["stage"]["driver"] != "manual":
         rows["camera"] = "turned {rotation_deg}°" + (", mirrored" if figures["mirrored"] else "")
         rows["backlash"] = "X {backlash_um[0]}, Y {backlash_um[1]}, Z {backlash_um[2]} µm"
+        rows["scans"] = (
+            "image in motion, at {sweep_um_per_s} µm/s"
+            if calibration.pace
+            else "stop at each field: {why_no_sweep}"
+        )
     return "\n".join(f"{name:<10}{row.format(**figures)}" for name, row in rows.items())
