@@ -1,7 +1,7 @@
 """The one way from a source of fields to a result."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 from leukoscope.domain.alerts import USUAL_LIMITS, with_alerts
@@ -48,6 +48,16 @@ class Nuclei(NamedTuple):
 
 Analyser = Callable[[Image, float, str | int], Iterable[Cell | Nuclei | Reading]]
 """Reads a picture, given its µm per pixel and its field's name or number. It keeps no state: any thread calls it."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """An analyser for which a sample of the fields will do, so that a source may spare it the rest."""
+
+    analyser: Analyser
+
+    def __call__(self, image: Image, um_per_px: float, field: str | int) -> Iterable[Cell | Nuclei | Reading]:
+        return self.analyser(image, um_per_px, field)
 
 
 class Findings(NamedTuple):
@@ -136,9 +146,10 @@ class Count:
             [find for each in found.untyped for find in each.typed(image, each.locations)]
         )
 
-    def survey(self, image: Image, um_per_px: float, field: str | int) -> Findings:
+    def survey(self, image: Image, um_per_px: float, field: str | int, *, in_sample: bool = True) -> Findings:
         """The same, with the typing left to the caller."""
-        found = [finding for analyser in self._analysers for finding in analyser(image, um_per_px, field)]
+        analysers = [each for each in self._analysers if in_sample or not isinstance(each, Sampling)]
+        found = [finding for analyser in analysers for finding in analyser(image, um_per_px, field)]
         return Findings(
             [finding for finding in found if isinstance(finding, Cell)],
             [finding for finding in found if not isinstance(finding, Cell | Nuclei)],

@@ -93,3 +93,15 @@ def test_real_cells_that_look_alike_stay_apart(data, count):
     without = {f"baso_{n}-{m}.jpg" for n in range(1, 6) for m in range(1, 5)}
     without -= {cell["field"].rpartition("/")[2] for cell in result["cells"]}
     assert without in ({"baso_2-1.jpg"}, {"baso_2-2.jpg"})
+
+
+def test_red_cells_are_measured_in_a_sample_of_the_fields_and_not_in_copies(
+    sheet, tmp_path, count, monkeypatch
+):
+    composed.write_tiles(tmp_path / "tiles", sheet, (512, 512), 0, np.random.default_rng(0))
+    monkeypatch.setattr("leukoscope.sources.pictures._MEASURED_MM2", 0.07)
+    result = count(tmp_path / "tiles")[1]
+    assert result["fields"] == 12
+    assert 0 < result["film"]["fields"] <= 5
+    copies = [save(tmp_path / f"{name}.png", around(sheet)) for name in "ab"]
+    assert count(*copies)[1]["film"]["fields"] == 1

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import mode
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from leukoscope.domain.classes import NOT_COUNTED
 from leukoscope.domain.field import Field
 from leukoscope.domain.result import Ending
@@ -34,6 +32,8 @@ NO_SCALE = (
     "too few free red cells to tell the scale, or the magnification is too low to see them; give --um-per-px"
 )
 
+# Some 15,000 red cells of monolayer. Measuring them in every field would double the time of a count.
+_MEASURED_MM2 = 1.5
 _SAMPLE_PIXELS = 20_000_000
 _LARGEST_SAMPLE, _SAMPLE_TO_CHECK = 64, 8
 
@@ -77,9 +77,7 @@ def count_pictures(
             count.add_field(
                 Field(len(count.fields), read.size_px, read.um_per_px, name=picture.name),
                 lambda picture=picture: picture.decode().image,  # type: ignore[misc]
-                read.findings.measurements
-                if picture.measured and (picture.whole_cells_only or not repeats)
-                else (),
+                () if repeats and not picture.whole_cells_only else read.findings.measurements,
             )
             for cell in read.findings.cells:
                 count.add_cell(cell)
@@ -120,12 +118,18 @@ def ending_of(count: Count, scales_used: Counter[tuple[float, str]]) -> Ending:
     return Ending("failed" if not count.fields else "incomplete" if errors else "complete", reason)
 
 
+def _spread(number: int) -> float:
+    """From 0 to 1. The pictures below any bound lie evenly through their list."""
+    return number * 0.618034 % 1
+
+
 class _Reader:
     """Decodes a picture once. A sample sets the scale, and only those that disagree with it wait to be read again."""
 
     def __init__(self, count: Count, pictures: Sequence[SavedPicture], given_um_per_px: float | None) -> None:
         self._count, self._pictures, self._given = count, pictures, given_um_per_px
         self._sample: dict[int, tuple[Decoded, Estimate]] = {}
+        self._measurable = sum(picture.measured for picture in pictures)
         self._take_sample()
         estimates = [estimate for _, estimate in self._sample.values()]
         if given_um_per_px:
@@ -170,8 +174,7 @@ class _Reader:
             decoded = self._decode(number)
             return decoded, scales.estimate_of(decoded.image)
 
-        total = len(self._pictures)
-        order = np.argsort(np.arange(total) * 0.618034 % 1, kind="stable").tolist()
+        order = sorted(range(len(self._pictures)), key=_spread)
         order = order[: _SAMPLE_TO_CHECK if self._given else _LARGEST_SAMPLE]
         while order and sum(decoded.image.size for decoded, _ in self._sample.values()) < 3 * _SAMPLE_PIXELS:
             some, order = order[:4], order[4:]
@@ -209,7 +212,9 @@ class _Reader:
                 raise InputError(f"{picture.name}: {NO_SCALE}")
             return _Read(own, size_px, None, source, Findings(), [])
         with enough_memory(picture.name):
-            findings = self._count.survey(image, scale, picture.name)
+            all_mm2 = self._measurable * size_px[0] * size_px[1] * (scale / 1000) ** 2
+            in_sample = picture.measured and _spread(number) * all_mm2 < _MEASURED_MM2
+            findings = self._count.survey(image, scale, picture.name, in_sample=in_sample)
             groups = [
                 group
                 for nuclei in findings.untyped
