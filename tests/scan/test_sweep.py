@@ -1,12 +1,14 @@
 """Imaging in motion, on the virtual microscope."""
 
 import dataclasses
+import json
 import math
 from functools import cache
 
 import numpy as np
 import pytest
 
+from leukoscope.cli.main import main
 from leukoscope.config.rig import Config
 from leukoscope.config.scan import ScanSettings
 from leukoscope.hardware.protocols import Limits
@@ -68,6 +70,13 @@ def test_a_longer_exposure_slows_the_sweep_to_keep_blur_under_0_3_um():
 def test_calibration_refuses_a_rig_whose_moving_frames_would_be_poor(changes, named):
     with pytest.raises(NoPaceError, match=named):
         pace_of(**changes)
+
+
+def test_calibration_passes_nothing_against_a_blurred_still_frame():
+    microscope = small_scope(7, start_defocus_um=0).for_scan()
+    unsettled = dataclasses.replace(microscope.geometry, settle_s=0)
+    with pytest.raises(NoPaceError, match=r"no sharp field|proves nothing"):
+        measure_pace(dataclasses.replace(microscope, geometry=unsettled), CONFIG, lambda _: None)
 
 
 def test_calibration_refuses_a_stage_that_sets_off_at_uneven_times():
@@ -191,3 +200,22 @@ def test_a_fault_during_a_sweep_ends_it_with_no_cell_counted_twice(fault, named)
 def test_steps_lost_during_a_sweep_lose_and_double_no_cell(lost_um):
     scope = small_scope(5, per_mm2=300)
     assert_right(scope, sweep(scope, 30, AtField(4, lambda: scope.carriage.lose_steps(*lost_um))))
+
+
+def test_the_scan_command_sweeps_once_calibrated_and_stops_on_a_version_2_calibration(tmp_path, capsys):
+    rig = tmp_path / "rig.toml"
+    rig.write_text(
+        'version = 1\nstate_dir = "."\nstore.min_free_mb = 0\ncamera.driver = "simulated"\nstage.driver = "simulated"\n'
+        'simulator = { rig = "small", white_cells_per_mm2 = 150 }'
+    )
+
+    def printed_by(*command):
+        assert main([*command, "--config", str(rig), "--json"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    assert printed_by("calibrate")["sweep_um_per_s"] == pytest.approx(0.08 * 105 / 0.025, rel=0.1)
+    assert printed_by("scan", "--target", "8")["scan"]["swept_fields"] >= 2
+    path = tmp_path / "calibration-small.json"
+    stored = {key: value for key, value in json.loads(path.read_text()).items() if "pace" not in key}
+    path.write_text(json.dumps(stored | {"version": 2}))
+    assert "swept_fields" not in printed_by("scan", "--target", "8")["scan"]

@@ -89,6 +89,10 @@ def _refuse_poor(trials: list[_Comparison]) -> None:
     misplaced_um, scale_error, bent_um, _ = np.abs(trials).max(axis=0)
     if (detail_share := min(trial.detail_share for trial in trials)) < _LEAST_DETAIL_SHARE:
         raise NoPaceError(f"moving frames keep only {detail_share:.0%} of the fine detail; the stage shakes")
+    if max(trial.detail_share for trial in trials) > 1 / _LEAST_DETAIL_SHARE:
+        raise NoPaceError(
+            "the still frame was softer than the moving ones, so proves nothing; raise stage.settle_s"
+        )
     if bent_um > _MOST_BENT_UM or scale_error > _MOST_SCALE_ERROR:
         raise NoPaceError("moving frames are distorted; the stage shakes, or its speed is uneven")
     if misplaced_um > _MOST_MISPLACED_UM:
@@ -104,7 +108,7 @@ class _Probe:
         self._still, depth_um = mover.shoot_at(mover.target.z_um), config.scan.depth_of_field_um
         if not self._still.crispness:
             found = search_focus(mover, self._still, depth_um, depth_um)
-            if found is None:
+            if found is None or not found.shot.crispness:
                 raise NoPaceError("no sharp field was found to compare moving frames with")
             self._still = found.shot
         self._place, self._depth_um = mover.target, depth_um

@@ -130,7 +130,9 @@ def _measure_stage(
             f"({np.hypot(*x.px_per_um):.2f} and {np.hypot(*y.px_per_um):.2f} px/µm); check their step sizes"
         )
     (a, b), (c, d) = np.linalg.inv(stage_to_camera).tolist()
-    geometry = Geometry(((a, b), (c, d)), Position(x.backlash_um, y.backlash_um, z_um))
+    geometry = Geometry(
+        ((a, b), (c, d)), Position(x.backlash_um, y.backlash_um, z_um), microscope.geometry.settle_s
+    )
     _refuse_disagreement(geometry.um_per_px, optical, by_graticule=config.optics.um_per_px is not None)
     _refuse_coarse(geometry.um_per_px)
     return geometry, x.overlaps + y.overlaps
