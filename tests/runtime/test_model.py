@@ -48,7 +48,7 @@ def with_manifest(**values):
         (lambda: rewritten({"svm.onnx": lambda data: data[:100]}), "damaged"),
         (lambda: with_manifest(classes=["a", "b", "c"]), "damaged"),
         (lambda: with_manifest(classes=["a", "b"]), "damaged"),
-        (lambda: with_manifest(log_odds_per_margin=-1), "damaged"),
+        (lambda: with_manifest(log_odds_per_margin=[-1] * 55), "damaged"),
         (lambda: with_manifest(format=3), "format 3"),
         (lambda: with_manifest(thresholds={"sure": 0.8}), "damaged"),
     ],

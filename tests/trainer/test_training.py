@@ -17,7 +17,7 @@ from leukoscope_trainer.data.dataset import list_samples
 from leukoscope_trainer.training import export, measure
 from leukoscope_trainer.training.adapt import adapt, compare
 from leukoscope_trainer.training.scores import scores
-from leukoscope_trainer.training.svm import calibrate, fit_svm
+from leukoscope_trainer.training.svm import calibrate, calibrate_pairs, fit_svm
 from pictures import drawn, save_classes
 
 LABELS = ("basophil", "lymphocyte", "neutrophil")
@@ -180,3 +180,11 @@ def test_ofast_alone_reaches_86_percent(data, tmp_path, capfd):
     run(capfd, "fit", *training, "--recipe", "ofast", "--out", tmp_path / "m.lkm")
     _, out, _ = run(capfd, "evaluate", data / "cells/pbc/test", "--model", tmp_path / "m.lkm", "--json")
     assert json.loads(out)["accuracy"] >= 0.86
+
+
+def test_each_pair_of_classes_gets_its_own_calibration():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(4000, 3))
+    margins = logits[:, [0, 0, 1]] - logits[:, [1, 2, 2]]
+    targets = (rng.random((4000, 1)) > couple(margins, 3, (1, 4, 2)).cumsum(axis=1)).sum(axis=1)
+    assert calibrate_pairs(margins, targets, 3) == pytest.approx((1, 4, 2), rel=0.2)

@@ -51,7 +51,7 @@ class Model:
         crop = np.random.default_rng(0).integers(0, 256, (CROP_PX, CROP_PX, 3), np.uint8)
         probabilities = self.probabilities_of(self.features([crop]))
         decide(probabilities, self.classes, self.file.thresholds, readable=True, from_smear=True)
-        if not (self.file.log_odds_per_margin > 0 and np.isfinite(probabilities).all()):
+        if not (min(self.file.log_odds_per_margin) > 0 and np.isfinite(probabilities).all()):
             raise ModelError("its probabilities are not numbers")
 
     def features(self, crops: Sequence[Image]) -> Floats:
@@ -101,7 +101,7 @@ class Model:
         )
 
 
-def _coupled(svm: Graph, views: Floats, classes: int, log_odds_per_margin: float) -> Floats:
+def _coupled(svm: Graph, views: Floats, classes: int, log_odds_per_margin: Sequence[float]) -> Floats:
     return couple(svm_margins(svm, views, classes).mean(axis=0), classes, log_odds_per_margin)
 
 

@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from leukoscope.domain.classes import ABNORMAL, ARTEFACT, NO_INTACT_CELL, NOT_COUNTED, UNIDENTIFIED
 from leukoscope.model.thresholds import Thresholds
@@ -27,13 +28,13 @@ def _pairs(classes: int) -> tuple[Floats, ...]:
     return np.triu_indices(classes, 1)
 
 
-def couple(margins: Floats, classes: int, log_odds_per_margin: float) -> Floats:
+def couple(margins: Floats, classes: int, log_odds_per_margin: ArrayLike) -> Floats:
     """Class probabilities from one-against-one margins, by the rule of Price et al. (1995).
 
     Margins come in libsvm's order of pairs along the last axis, positive for the first class of each pair.
     """
     first, second = _pairs(classes)
-    log_odds = np.clip(log_odds_per_margin * margins.astype(np.float64), -40, 40)
+    log_odds = np.clip(np.asarray(log_odds_per_margin, np.float64) * margins, -40, 40)
     odds_against = np.zeros((*margins.shape[:-1], classes, classes))
     odds_against[..., first, second] = np.exp(-log_odds)
     odds_against[..., second, first] = np.exp(log_odds)

@@ -32,7 +32,7 @@ class SecondOpinion(NamedTuple):
 
     about: tuple[str, ...]
     classes: tuple[str, ...]
-    log_odds_per_margin: float
+    log_odds_per_margin: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class ModelFile:
     recipe: Recipe
     classes: tuple[str, ...]
     """In the SVM's order."""
-    log_odds_per_margin: float
-    """The calibration."""
+    log_odds_per_margin: tuple[float, ...]
+    """The calibration, for each pair of classes."""
     thresholds: Thresholds
     card: Mapping[str, Any]
     """What it was trained on, and with what result."""
@@ -101,7 +101,7 @@ class ModelFile:
                 return ModelFile(
                     Recipe.from_json(manifest["recipe"]),
                     tuple(str(label) for label in manifest["classes"]),
-                    float(manifest["log_odds_per_margin"]),
+                    tuple(map(float, manifest["log_odds_per_margin"])),
                     Thresholds(**manifest["thresholds"]),
                     dict(manifest["card"]),
                     {
@@ -114,7 +114,7 @@ class ModelFile:
                     tuple(Restaining(item["power"], tuple(item["mix"])) for item in manifest["restainings"]),
                     former
                     and SecondOpinion(
-                        tuple(former["about"]), tuple(former["classes"]), former["log_odds_per_margin"]
+                        tuple(former["about"]), tuple(former["classes"]), tuple(former["log_odds_per_margin"])
                     ),
                     np.load(io.BytesIO(archive.read(_REFERENCE)))
                     if _REFERENCE in archive.namelist()

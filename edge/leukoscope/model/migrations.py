@@ -1,5 +1,6 @@
 """Bringing the manifest of an older model file up to the present format."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -31,7 +32,8 @@ def _to_format_2(manifest: Manifest) -> Manifest:
         "priors": priors,
         "usual_prior": 0.3,
     }
-    added = {"thresholds": thresholds, "log_odds_per_margin": manifest["sharpness"], "second_opinion": None}
+    calibration = [manifest["sharpness"]] * math.comb(len(manifest["classes"]), 2)
+    added = {"thresholds": thresholds, "log_odds_per_margin": calibration, "second_opinion": None}
     return {**manifest, **added, "format": 2}
 
 

@@ -7,6 +7,7 @@ site's cells therefore keeps what the model knew, without the data that it was b
 from collections import Counter
 from dataclasses import replace
 from functools import cache, partial
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,7 @@ class Adapted(NamedTuple):
 
 def adapt(model: Model, cells: Cells, seed: int = 0) -> ModelFile:
     """The model, refitted with the site's cells."""
-    return _Site(restained(model, cells), cells, seed).model_file(model.file.log_odds_per_margin)
+    return _Site(restained(model, cells), cells, seed).model_file()
 
 
 def compare(model: Model, cells: Cells, seed: int = 0) -> Adapted:
@@ -73,12 +74,12 @@ def compare(model: Model, cells: Cells, seed: int = 0) -> Adapted:
     trial = np.vstack(list(progress(trials, "cross-validating", len(numbers))))
     targets = site.targets[np.argsort(folds, kind="stable")]
     # A site may show that the model is too sure of itself, but a few cells cannot show the opposite.
-    log_odds_per_margin = min(model.file.log_odds_per_margin, calibrate(trial, targets, len(site.classes)))
-    answers = couple(trial, len(site.classes), log_odds_per_margin).argmax(axis=1)
+    sureness = min(1, calibrate(trial * site.log_odds_per_margin, targets, len(site.classes)))
+    answers = couple(trial, len(site.classes), sureness * site.log_odds_per_margin).argmax(axis=1)
     before = np.array([call.best_label for call in model.classify(cells.patches)]) == cells.labels
     require_learnt(targets, answers)
     require_gain(before[np.argsort(folds, kind="stable")], answers == targets)
-    file = site.model_file(log_odds_per_margin)
+    file = site.model_file(sureness)
     require_kept(model, Model(file, "adapted"))
     return Adapted(file, float(before.mean()), float(np.mean(answers == targets)))
 
@@ -90,6 +91,13 @@ class _Site:
         self._model, self._cells = model, cells
         self.classes: Labels = np.union1d(model.classes, cells.labels)
         self.targets = np.searchsorted(self.classes, cells.labels)
+        known = dict(
+            zip(map(frozenset, combinations(model.classes, 2)), model.file.log_odds_per_margin, strict=True)
+        )
+        usual = np.median(model.file.log_odds_per_margin)
+        self.log_odds_per_margin = np.array(
+            [known.get(frozenset(pair), usual) for pair in combinations(self.classes.tolist(), 2)]
+        )
         self._known, known_classes = support_vectors(model.file.graphs[SVM])
         self._known_targets = np.searchsorted(self.classes, model.classes)[known_classes]
         copies = min(_MOST_COPIES, _MOST_VIEWS // len(cells.patches))
@@ -107,8 +115,8 @@ class _Site:
         weights = np.append(np.ones(len(self._known)), np.full(len(site), _SITE_WEIGHT))
         return fit_svm(np.vstack([self._known, site]), targets, self._model.file.recipe, weights)
 
-    def model_file(self, log_odds_per_margin: float) -> ModelFile:
-        """The model with an SVM on all cells."""
+    def model_file(self, sureness: float = 1) -> ModelFile:
+        """The model with an SVM on all cells, and its calibration scaled by `sureness`."""
         old = self._model.file
         svm = export_svm(self.fit(np.ones(len(self.targets), bool)), self._known)
         step = {"from": self._model.identity["id"], "site_cells": Counter(self._cells.labels.tolist())}
@@ -122,7 +130,7 @@ class _Site:
         return replace(
             old,
             classes=tuple(self.classes.tolist()),
-            log_odds_per_margin=log_odds_per_margin,
+            log_odds_per_margin=tuple((sureness * self.log_odds_per_margin).round(3).tolist()),
             graphs={FORMER_SVM: old.graphs[SVM], **old.graphs, SVM: svm},
             second_opinion=former._replace(about=about),
             reference=reference,

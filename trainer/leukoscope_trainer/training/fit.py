@@ -21,7 +21,7 @@ from leukoscope_trainer.training.recipes import THRESHOLDS
 from leukoscope_trainer.training.refusals import require_learnt
 from leukoscope_trainer.training.search import searched
 from leukoscope_trainer.training.space import fit_space
-from leukoscope_trainer.training.svm import calibrate, fit_balanced_svm
+from leukoscope_trainer.training.svm import calibrate_pairs, fit_balanced_svm
 
 # An SVM's training time grows faster than its rows; past this many, more real cells replace augmented ones.
 _MOST_VIEWS = 100_000
@@ -45,7 +45,7 @@ def fit_model(cells: Cells, recipe: Recipe, seed: int, embedding_onnx: bytes | N
         )
     with working("calibrating"):
         trial = margins(fit_balanced_svm(features[~held], targets[~held], recipe, seed), features[held])
-        log_odds_per_margin = calibrate(trial, targets[held], len(classes))
+        log_odds_per_margin = calibrate_pairs(trial, targets[held], len(classes))
         answers = couple(trial, len(classes), log_odds_per_margin).argmax(axis=1)[::views]
         if len(cells.labels) > _FEW_CELLS:
             require_learnt(targets[held][::views], answers)

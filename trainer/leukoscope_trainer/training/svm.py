@@ -1,13 +1,18 @@
 """The SVM and its calibration."""
 
+from collections.abc import Callable
+
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 from sklearn.svm import SVC
 
 from leukoscope.model.decision import couple
 from leukoscope.model.recipe import Recipe
 from leukoscope.vision.image import Floats
 from leukoscope_trainer.training.balance import balanced
+
+_LOG_ODDS_RANGE = (0.05, 12)
+_PULL_TOGETHER = 3.0
 
 
 def fit_svm(features: Floats, targets: Floats, recipe: Recipe, weights: Floats | None = None) -> SVC:
@@ -30,11 +35,29 @@ def fit_balanced_svm(features: Floats, targets: Floats, recipe: Recipe, seed: in
 
 def calibrate(margins: Floats, targets: Floats, classes: int) -> float:
     """The log-odds for each unit of margin at which confidences best match how often held-out cells are right."""
+    loss = _log_loss(margins, targets, classes)
+    return round(float(minimize_scalar(loss, bounds=_LOG_ODDS_RANGE, method="bounded").x), 4)
+
+
+def calibrate_pairs(margins: Floats, targets: Floats, classes: int) -> tuple[float, ...]:
+    """The same for each pair of classes, as far as the cells show a difference.
+
+    Otherwise the doubt between blasts and lymphocytes would be spread over pairs that are never confused.
+    """
+    loss, pairs = _log_loss(margins, targets, classes), margins.shape[1]
+    logarithms = minimize(
+        lambda each: loss(np.exp(each)) + _PULL_TOGETHER * pairs * each.var(),
+        np.full(pairs, np.log(calibrate(margins, targets, classes))),
+        bounds=[np.log(_LOG_ODDS_RANGE)] * pairs,
+        options={"maxiter": 25},
+    ).x
+    return tuple(np.exp(logarithms).round(3).tolist())
+
+
+def _log_loss(margins: Floats, targets: Floats, classes: int) -> Callable[[Floats], float]:
     # As in Platt's method, a few cells that are all right must not give certainty.
     doubt = 1 / (len(targets) + 2)
     wanted = np.where(np.arange(classes) == targets[:, None], 1 - doubt, doubt / (classes - 1))
-
-    def loss(log_odds_per_margin: float) -> float:
-        return float(-(wanted * np.log(couple(margins, classes, log_odds_per_margin))).sum())
-
-    return round(float(minimize_scalar(loss, bounds=(0.05, 12), method="bounded").x), 4)
+    return lambda log_odds_per_margin: float(
+        -(wanted * np.log(couple(margins, classes, log_odds_per_margin))).sum()
+    )
