@@ -33,9 +33,9 @@ def red_cells(width=720, height=540, um_per_px=UM_PER_PX):
     return field
 
 
-def field_of(*labels):
+def field_of(*labels, seed=7):
     """The drawn cells side by side, the first centred at (90, 90), above a row of red cells."""
-    top = np.hstack([drawn(label)[0] for label in labels])
+    top = np.hstack([drawn(label, seed=seed)[0] for label in labels])
     return np.vstack([top, red_cells(top.shape[1], 180)])
 
 

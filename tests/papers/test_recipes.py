@@ -31,6 +31,8 @@ def test_the_exported_model_answers_as_scikit_learn_did(name, monkeypatch):
     cells = Cells(patches, np.repeat(LABELS, 5), np.arange(10).astype(str))
     recipe = named_recipe(name)
     blocks = tuple(replace(block, words=min(block.words, 12)) for block in recipe.blocks)
+    # Twelve words on ten cells may learn nothing, and the export must be faithful all the same.
+    monkeypatch.setattr(fit, "require_learnt", lambda *_: None)
     fitted = []
     monkeypatch.setattr(fit, "export_svm", lambda *parts: fitted.extend(parts) or export.export_svm(*parts))
 
@@ -56,7 +58,9 @@ def test_the_exported_model_answers_as_scikit_learn_did(name, monkeypatch):
 )
 def test_a_fitted_recipe_runs_through_classify_and_count(options, tmp_path, capfd):
     cells, model = save_classes(tmp_path / "cells", LABELS, 12), str(tmp_path / "m.lkm")
-    cv2.imwrite(str(tmp_path / "field.png"), field_of(*LABELS))
+    cv2.imwrite(
+        str(tmp_path / "field.png"), field_of(*LABELS, seed=8)
+    )  # no heap, which two classes cannot reject
     assert main(["fit", str(cells), "--out", model, *options]) == 0
     assert load_model(model).file.recipe.balance == options[-1]
     capfd.readouterr()

@@ -35,6 +35,7 @@ NO_SCALE = (
 # Some 15,000 red cells of monolayer. Measuring them in every field would double the time of a count.
 _MEASURED_MM2 = 1.5
 _SAMPLE_PIXELS = 20_000_000
+_VIEWS_IN_MEMORY_BYTES = 20_000_000
 _LARGEST_SAMPLE, _SAMPLE_TO_CHECK = 64, 8
 
 
@@ -69,7 +70,7 @@ def count_pictures(
     """Count on every core. Without a scale, the files or the red cells give one."""
     reader = _Reader(count, pictures, um_per_px)
     scales_used: Counter[tuple[float, str]] = Counter()
-    with tempfile.TemporaryFile() as scratch:
+    with tempfile.SpooledTemporaryFile(_VIEWS_IN_MEMORY_BYTES) as scratch:
         views = BestViews(scratch)
         for number, read in reader.read_all(shown):
             picture = pictures[number]
