@@ -43,7 +43,7 @@ bench: .venv/installed-dev
 # The runtime as a Pi has it: installed from a wheel, on Bookworm's numpy and OpenCV, with no trainer libraries.
 test-bookworm:
 	$(PYTHON) -m venv .venv-bookworm
-	.venv-bookworm/bin/python $(PIP) -c constraints/bookworm.txt . pytest hypothesis
+	.venv-bookworm/bin/python $(PIP) -c constraints/bookworm.txt . pytest hypothesis pyyaml
 	.venv-bookworm/bin/python $(PIP) --force-reinstall --no-deps .
 	.venv-bookworm/bin/pytest tests/runtime
 

@@ -14,7 +14,7 @@ import numpy as np
 import public_data as public
 from shifts import PI_UM_PER_PX, STAINS, pi_camera
 
-from leukoscope.analysis.white_cells import classify_cell
+from leukoscope.analysis.white_cells import classify_cell, find_cells
 from leukoscope.api import count, read_image
 from leukoscope.domain.classes import ABNORMAL, UNIDENTIFIED, is_white_cell
 from leukoscope.model.classifier import Model, load_model
@@ -130,10 +130,10 @@ def labels_through_count(name):
         image = read_image(sample.path)
         middle = np.array(image.shape[1::-1]) / 2
         return sample.label, [
-            cell["label"]
-            for cell in count(image, MODEL, UM_PER_PX[name])["cells"]
-            if is_white_cell(cell["label"])
-            and np.hypot(*(middle - (cell["x_px"], cell["y_px"]))) * UM_PER_PX[name] < 7
+            cell.label
+            for cell in find_cells(image, UM_PER_PX[name], MODEL, 0)
+            if is_white_cell(cell.label)
+            and np.hypot(*(middle - (cell.x_px, cell.y_px))) * UM_PER_PX[name] < 7
         ]
 
     samples = list_samples([DATA / f"cells/{name}/test"])

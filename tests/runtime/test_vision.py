@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from leukoscope.sources.files import Estimate, pooled_scales
+from leukoscope.sources.scales import Estimate, Optics
 from leukoscope.vision.keypoints import ofast_keypoints, sift_descriptors, stretched_grey
 from leukoscope.vision.locate import locate_cells
 from leukoscope.vision.patch import PATCH_PX, WHITE, centre_crop, cut_patch
@@ -84,7 +84,8 @@ def test_a_single_cell_in_a_wide_frame_is_scaled_by_its_red_cells():
 
 def test_scales_are_pooled_by_objective_and_stragglers_follow_the_rest():
     own = [0.1, 0.11, 0.09] * 5 + [0.25, 0.26, 0.24] + [0.03, None]
-    pooled = pooled_scales([Estimate((480, 640), scale) for scale in own] + [Estimate((9, 9), None)])
+    estimates = [Estimate((480, 640), scale) for scale in own] + [Estimate((9, 9), None)]
+    pooled = list(map(Optics(estimates).scale_of, estimates))
     assert pooled == [0.1] * 15 + [0.25] * 3 + [0.1, 0.1, None]
 
 

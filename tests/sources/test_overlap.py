@@ -4,8 +4,9 @@ import cv2
 import numpy as np
 import pytest
 from benchmarks import composed
+from benchmarks.public_data import bcisc_rows, holds
 
-from leukoscope.model.classifier import Model
+from leukoscope.analysis import white_cells
 from pictures import field_of
 
 
@@ -32,9 +33,9 @@ def test_shuffled_tiles_give_each_cell_once(sheet, tmp_path, count, overlap, deg
 
 
 def test_copies_in_other_formats_and_sizes_add_nothing_and_are_not_typed(sheet, tmp_path, count, monkeypatch):
-    typed, classify = [], Model.classify
+    typed, type_patch = [], white_cells.type_patch
     monkeypatch.setattr(
-        Model, "classify", lambda *given, **named: typed.append(1) or classify(*given, **named)
+        white_cells, "type_patch", lambda *given, **named: typed.append(1) or type_patch(*given, **named)
     )
     field = sheet.image[:900, :1200]
     alone, calls = count(save(tmp_path / "a.png", field))[1], len(typed)
@@ -91,7 +92,12 @@ def test_real_cells_that_look_alike_stay_apart(data, count):
     """Of these basophils one is there twice, the second time at half the size."""
     result = count(*(data / "fields/bcisc/images").glob("baso_[1-5]-*.jpg"))[1]
     without = {f"baso_{n}-{m}.jpg" for n in range(1, 6) for m in range(1, 5)}
-    without -= {cell["field"].rpartition("/")[2] for cell in result["cells"]}
+    without -= {
+        name
+        for name, _, box, _ in bcisc_rows(data)
+        for cell in result["cells"]
+        if cell["field"].endswith(name) and holds(box, cell["x_px"], cell["y_px"])
+    }
     assert without in ({"baso_2-1.jpg"}, {"baso_2-2.jpg"})
 
 

@@ -85,7 +85,7 @@ def test_an_unknown_folder_is_no_class_until_it_is_declared(command, name, tmp_p
     (cells / "blast").rename(cells / name)
     status, said, written = train(command, cells)
     assert (status, written) == (1, False)
-    assert f"--class {name.lower()}=" in said
+    assert ("no COCO, Pascal VOC or YOLO file" if name == "images" else f"--class {name.lower()}=") in said
 
 
 @pytest.mark.parametrize(

@@ -5,18 +5,20 @@ from functools import partial
 
 from leukoscope.analysis.grouping import Find, one_find_a_cell
 from leukoscope.domain.cell import Cell
-from leukoscope.domain.classes import NOT_COUNTED, UNIDENTIFIED
+from leukoscope.domain.classes import ARTEFACT, NOT_COUNTED, UNIDENTIFIED
 from leukoscope.model.classifier import Model
 from leukoscope.model.decision import Call
 from leukoscope.run import Nuclei
+from leukoscope.vision.clumps import solidity
 from leukoscope.vision.image import Image
 from leukoscope.vision.jpeg import close_up
-from leukoscope.vision.legibility import COARSEST_UM_PER_PX
+from leukoscope.vision.legibility import COARSEST_UM_PER_PX, legibility
 from leukoscope.vision.locate import Location, locate_cells, location_of
-from leukoscope.vision.patch import PATCH_PX, cut_patch
+from leukoscope.vision.patch import PATCH_PX, centre_crop, cut_patch
 from leukoscope.vision.scale import framed_um_per_px, single_cell_um_per_px
 
 _TIGHT_CROP_UM = 16.0
+_PLAIN_UM2, _PLAIN_SOLIDITY, _PLAIN_CONTRAST, _PLAIN_VIOLET = 32.0, 0.92, 0.62, 0.3
 
 
 def find_cells(image: Image, um_per_px: float, model: Model, field: str | int) -> list[Cell]:
@@ -35,7 +37,10 @@ def _typed(
 ) -> list[Cell]:
     def examine(location: Location) -> Find:
         patch = cut_patch(image, location.x_px, location.y_px, um_per_px)
-        return Find(location, type_patch(patch, um_per_px, model, from_smear=True), patch)
+        call = type_patch(patch, um_per_px, model, from_smear=True)
+        if call.label == ARTEFACT and _plainly_a_nucleus(location, patch):
+            call = call._replace(label=UNIDENTIFIED)
+        return Find(location, call, patch)
 
     finds = one_find_a_cell(
         [examine(location) for location in locations],
@@ -55,6 +60,17 @@ def _typed(
         )
         for at, call, patch, clumped in finds
     ]
+
+
+def _plainly_a_nucleus(location: Location, patch: Image) -> bool:
+    """A model can take a small lymphocyte's coarse chromatin for a parasite, so it alone may not drop such a thing."""
+    seen = legibility(centre_crop(patch))
+    dense_and_violet = seen.contrast >= _PLAIN_CONTRAST and seen.violet >= _PLAIN_VIOLET
+    whole = (
+        location.area_um2 >= _PLAIN_UM2
+        and solidity(location.chromatin_um, location.grid_um) >= _PLAIN_SOLIDITY
+    )
+    return dense_and_violet and whole
 
 
 def single_cell_patch(image: Image, um_per_px: float | None) -> tuple[Image, float | None]:

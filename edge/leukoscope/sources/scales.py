@@ -121,8 +121,8 @@ def check_given(given_um_per_px: float, estimates: Sequence[Estimate]) -> None:
     scales = [estimate.um_per_px for estimate in estimates if estimate.um_per_px]
     finer = sum(scale * _CONTRADICTION_RATIO < given_um_per_px for scale in scales)
     coarser = sum(scale > _CONTRADICTION_RATIO * given_um_per_px for scale in scales)
-    # Specks taken for red cells make one picture's estimate up to five times too coarse. Nothing makes it too fine.
-    believed = len(scales) >= 3 or all(scale > 6 * given_um_per_px for scale in scales)
+    # Granules taken for red cells make one picture's estimate up to eight times too coarse. Nothing makes it too fine.
+    believed = len(scales) >= 3 or all(scale > 9 * given_um_per_px for scale in scales)
     if max(finer, coarser * believed) > 0.75 * len(scales):
         raise InputError(
             f"a scale of {given_um_per_px:g} µm/px cannot be right, for the red cells show about "
