@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
-from leukoscope.domain.alerts import USUAL_LIMITS, with_alerts
+from leukoscope.domain.alerts import with_alerts
 from leukoscope.domain.cell import Cell, Rejected
 from leukoscope.domain.classes import NOT_COUNTED, is_white_cell
 from leukoscope.domain.field import Field, Place
 from leukoscope.domain.flags import ROUTINE_COUNT
+from leukoscope.domain.limits import USUAL_LIMITS
 from leukoscope.domain.progress import Progress
 from leukoscope.domain.result import (
     Details,

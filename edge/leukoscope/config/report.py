@@ -6,8 +6,8 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from leukoscope.config.hl7 import Hl7Section
 from leukoscope.config.section import Section, refuse_unknown_keys
-from leukoscope.domain.alerts import USUAL_LIMITS, WBC, Limits
 from leukoscope.domain.classes import CLASSES, NOT_COUNTED, UNIDENTIFIED, is_white_cell
+from leukoscope.domain.limits import USUAL_LIMITS, WBC, Limits
 
 Range = tuple[float, float]
 _Line = Annotated[str, Field(min_length=1, max_length=60)]

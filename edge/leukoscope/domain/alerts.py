@@ -1,27 +1,14 @@
 """The flags that depend on a laboratory's limits: critical values, and counts past ISLH's thresholds."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from leukoscope.domain import figures
 from leukoscope.domain.flags import CRITICAL_VALUE, FLAGGED_ABOVE, FLAGGED_BELOW
+from leukoscope.domain.limits import WBC, Limits
 from leukoscope.domain.result import CriticalValue, Result
 
-WBC = "wbc"
 _LIMITED_FLAGS = {CRITICAL_VALUE, *FLAGGED_ABOVE, *FLAGGED_BELOW}
-
-
-class Limits(NamedTuple):
-    """Each is by class, `wbc` or `platelet`. The defaults are the usual ones for adults."""
-
-    below_10e9_per_l: Mapping[str, float] = {"neutrophil": 0.5, WBC: 1, "platelet": 20}
-    above_10e9_per_l: Mapping[str, float] = {WBC: 50, "platelet": 1000}
-    above_percent: Mapping[str, float] = {"blast": 0}
-    reference_10e9_per_l: Mapping[str, tuple[float, float]] = {}
-    """A count within its reference range raises none of ISLH's flags: infants have many lymphocytes."""
-
-
-USUAL_LIMITS = Limits()
 
 
 def with_alerts(document: Result, limits: Limits, wbc_10e9_per_l: float | None = None) -> Result:

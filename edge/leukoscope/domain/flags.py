@@ -2,12 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from leukoscope.domain.cell import Cell
 from leukoscope.domain.classes import NOT_COUNTED, UNIDENTIFIED, counted_as, is_white_cell
-
-if TYPE_CHECKING:
-    from leukoscope.domain.cell import Cell
 
 ROUTINE_COUNT = 100
 _IMMATURE_SHARE = 0.02
@@ -48,7 +45,7 @@ MEANINGS = {
 }
 
 
-def flags_for(cells: Sequence["Cell"], target: int = ROUTINE_COUNT) -> list[str]:
+def flags_for(cells: Sequence[Cell], target: int = ROUTINE_COUNT) -> list[str]:
     """The names, from `MEANINGS`, of the flags that these cells raise."""
     cells = [cell for cell in cells if cell.label not in NOT_COUNTED]
     seen = Counter(counted_as(cell.label) for cell in cells)

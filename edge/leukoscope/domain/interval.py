@@ -2,6 +2,8 @@
 
 from functools import lru_cache
 
+import numpy as np
+
 _TAIL = 0.025
 
 
@@ -19,8 +21,6 @@ def printed_interval95(seen: int, total: int) -> tuple[float, float]:
 
 def _lower_limit(seen: int, total: int) -> float:
     """The share at which `seen` or more would turn up with probability `_TAIL`."""
-    import numpy as np  # `doctor` reads the rig file, and so this package, even where numpy is broken
-
     if seen == 0:
         return 0.0
     log_factorial = np.concatenate([[0.0], np.cumsum(np.log(np.arange(1, total + 1)))])

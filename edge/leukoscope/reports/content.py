@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from leukoscope.config.report import Range, RangeSet, ReportSection
-from leukoscope.domain.alerts import WBC
 from leukoscope.domain.classes import UNIDENTIFIED, cell_class
 from leukoscope.domain.figures import as_typed, per_100_wbc, rounded, wbc_10e9_per_l
 from leukoscope.domain.flags import MEANINGS
 from leukoscope.domain.interval import printed_interval95
+from leukoscope.domain.limits import WBC
 from leukoscope.domain.morphology import FINDINGS, GRADE_WORDS
 from leukoscope.domain.result import Result
 from leukoscope.reports.text import UNVERIFIED, is_unverified, notes, title
