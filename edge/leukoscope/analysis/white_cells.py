@@ -18,7 +18,7 @@ from leukoscope.vision.patch import PATCH_PX, centre_crop, cut_patch
 from leukoscope.vision.scale import framed_um_per_px, single_cell_um_per_px
 
 _TIGHT_CROP_UM = 16.0
-_PLAIN_UM2, _PLAIN_SOLIDITY, _PLAIN_CONTRAST, _PLAIN_VIOLET = 32.0, 0.92, 0.62, 0.3
+_PLAIN_UM2, _PLAIN_SOLIDITY, _PLAIN_CONTRAST, _PLAIN_VIOLET = 32.0, 0.92, 0.62, 0.45
 
 
 def find_cells(image: Image, um_per_px: float, model: Model, field: str | int) -> list[Cell]:

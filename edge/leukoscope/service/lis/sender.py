@@ -1,8 +1,6 @@
 """Empties the outbox into the LIS."""
 
 import logging
-import threading
-from typing import Self
 
 from leukoscope.config.lis import LisSection
 from leukoscope.config.report import ReportSection
@@ -10,6 +8,7 @@ from leukoscope.errors import LeukoscopeError
 from leukoscope.review.record import read_review
 from leukoscope.service.lis.links import UnansweredError, link_to
 from leukoscope.service.lis.plan import Step, steps_to
+from leukoscope.service.outbox_thread import OutboxThread
 from leukoscope.store.database import StoreError
 from leukoscope.store.deliveries import Delivery, add_delivery, deliveries_of
 from leukoscope.store.destinations import kept_from_lis
@@ -19,30 +18,15 @@ from leukoscope.store.scans import Store
 log = logging.getLogger(__name__)
 
 
-class LisSender:
+class LisSender(OutboxThread):
     """One message is in flight at a time. One that goes unanswered holds up only its own slide and sample."""
 
     def __init__(self, store: Store, lis: LisSection, report: ReportSection) -> None:
         self._database = store.database
-        self._outbox = store.outbox(LIS)
+        super().__init__(store.outbox(LIS), "LIS sender")
         self._lis = lis
         self._report = report
         self._link = link_to(lis)
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="LIS sender", daemon=True)
-
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stopping.set()
-        self._outbox.filled.set()
-        self._thread.join(2.0)
-
-    def is_alive(self) -> bool:
-        """Whether the thread still runs."""
-        return self._thread.is_alive()
 
     def _run(self) -> None:
         while True:

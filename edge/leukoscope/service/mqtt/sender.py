@@ -1,13 +1,12 @@
 """Empties the outbox into the broker."""
 
 import logging
-import threading
 from collections.abc import Callable
-from typing import Self
 
 from leukoscope.errors import LeukoscopeError
 from leukoscope.service.mqtt.connection import NoAcknowledgementError
 from leukoscope.service.mqtt.publisher import Publisher
+from leukoscope.service.outbox_thread import OutboxThread
 from leukoscope.store.outbox import Outbox
 
 log = logging.getLogger(__name__)
@@ -22,30 +21,14 @@ def send_waiting(outbox: Outbox, publisher: Publisher) -> None:
         outbox.remove(queued.number)
 
 
-class Sender:
+class Sender(OutboxThread):
     """One result is in flight at a time, so they arrive in order. Each stays on disk until acknowledged."""
 
     def __init__(self, outbox: Outbox, publisher: Publisher, sent: Callable[[], None] = lambda: None) -> None:
         self._sent = sent
-        self._outbox = outbox
+        super().__init__(outbox, "sender")
         self._publisher = publisher
-        self._stopping = threading.Event()
         self._complaint: str | None = None
-        self._thread = threading.Thread(target=self._run, name="sender", daemon=True)
-
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        # The result of a scan that the shutdown cut short gets a moment to leave.
-        self._stopping.set()
-        self._outbox.filled.set()
-        self._thread.join(2.0)
-
-    def is_alive(self) -> bool:
-        """Whether the thread still runs."""
-        return self._thread.is_alive()
 
     def _run(self) -> None:
         while True:
