@@ -90,6 +90,7 @@ def median_s(work, repeats):
 def save_cells(folder, count):
     """Pictures of 360 px, like an analyser's. Each drawn cell comes back in other turns and stains."""
     rng, drawn = np.random.default_rng(SEED), list(drawn_patches(min(60, count // 10 + 1), SEED))
+    drawn = [(label, patch) for label, patch in drawn if label != "artefact"]  # some are fields, not cells
     for index in range(count):
         label, patch = drawn[index * len(drawn) // count]
         turn = cv2.getRotationMatrix2D((90, 90), rng.uniform(0, 360), 2) + np.array([[0, 0, 90], [0, 0, 90]])
@@ -116,10 +117,8 @@ def images(root):
     fields = [VirtualMicroscope(rig, Smear(SEED + index), index).render() for index in range(30)]
     usual = save_fields(root / "300", fields, 300)
     timed("1 field of 2 MP", "leukoscope", "count", usual / "0.jpg", repeats=5)
-    many = save_cells(root / "many", 8000)
     for cores in (1, 2):
         timed(f"2,000 cells, cores: {cores}", "leukoscope", "classify", cells, cores=cores)
-        timed(f"8,000 cells, cores: {cores}", "leukoscope", "classify", many, cores=cores)
         timed(f"300 fields, cores: {cores}", "leukoscope", "count", usual, cores=cores)
     timed("3,000 fields", "leukoscope", "count", save_fields(root / "3000", fields, 3000))
     for size, image in (("12", cv2.resize(fields[0], (4056, 3040))), ("100", np.tile(fields[0], (7, 7, 1)))):

@@ -18,12 +18,11 @@ from scan_calibrated import calibrated
 
 from leukoscope.analysis.analysers import analysers_for
 from leukoscope.analysis.film import measure_film as measure_with
-from leukoscope.analysis.film import read_film
 from leukoscope.config.scan import ScanSettings
 from leukoscope.domain.request import ScanRequest
 from leukoscope.images import images_in, read_image
 from leukoscope.model.classifier import load_model
-from leukoscope.run import Listener, run
+from leukoscope.run import Listener, Sampling, run
 from leukoscope.scan.cancel import Cancel
 from leukoscope.scan.loop import Scan
 from leukoscope.simulator.clock import PI_5_CPU_FACTOR, VirtualClock
@@ -117,7 +116,7 @@ class _WithoutTheFilm(StoredRecord):
 
 def stored_scan(rig, seed, cells, with_film=True):
     """Simulated seconds, and MB by which the store grew."""
-    analysers = [each for each in analysers_for(MODEL) if with_film or each.func is not read_film]
+    analysers = [each for each in analysers_for(MODEL) if with_film or not isinstance(each, Sampling)]
     scope = VirtualMicroscope(rig, Smear(seed), seed, VirtualClock(PI_5_CPU_FACTOR))
     scan = Scan(calibrated(scope), ScanSettings(target_cells=cells, max_time_s=7200), Cancel())
     with tempfile.TemporaryDirectory() as folder:
